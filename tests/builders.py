@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from firstdone.cluster.contents import build_snapshot, objects_in
-from firstdone.placement.policy import Policy
+from firstdone.cluster.contents import build_cache, objects_in
+from firstdone.scheduler.settings import Settings
 
 NOW = 1_800_000_000.0
 GPU = "nvidia.com/gpu"
@@ -187,5 +187,5 @@ def preferring(name):
     return {"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}}
 
 
-def snapshot_of(*documents, now=NOW, **policy):
-    return build_snapshot(objects_in(documents), Policy(**policy), now)
+def snapshot_of(*documents, now=NOW, **settings):
+    return build_cache(objects_in(documents), Settings(**settings), now)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Protocol
 
-from firstdone.api.formats.profile import Pcie
+from firstdone.formats.profile import Pcie
 from firstdone_probe.host.limits import usable_cpus
 from firstdone_probe.usage import Usage
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from firstdone.api.formats.profile import Device, Figure
+from firstdone.formats.profile import Device, Figure
 from firstdone_probe.backend import Backend, Monitor
 from firstdone_probe.messages import MeasureTask
 

@@ -15,7 +15,7 @@ from typing import Annotated, NoReturn
 import typer
 import yaml
 
-from firstdone.api.quantities import BadValueError, parse_named, parse_size, quoted
+from firstdone.kube.quantities import BadValueError, parse_named, parse_size, quoted
 from firstdone_probe.prober import Prober
 from firstdone_probe.scratch import SMALLEST_SIZE
 
@@ -123,7 +123,7 @@ def run(
     ] = ":9889",
 ) -> None:
     """Keep this node's annotations and metrics up to date. This is the DaemonSet's loop."""
-    from firstdone.cluster.client import Api
+    from firstdone.kube.client import Api
     from firstdone_probe.daemon import Daemon
     from firstdone_probe.metrics import serve_metrics
 

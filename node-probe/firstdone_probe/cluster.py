@@ -9,9 +9,9 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from firstdone.api.objects import NodeObject, PodObject
-from firstdone.api.resources import is_gpu_resource, pod_requests
-from firstdone.cluster.client import Api, Page, WatchEvent
+from firstdone.kube.client import Api, Page, WatchEvent
+from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.workload.resources import is_gpu_resource, pod_requests
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstdone.api import keys
-from firstdone.api.formats.inventory import Inventory, read_inventory
-from firstdone.api.formats.profile import Outcome, read_profile
-from firstdone.api.formats.versions import UnreadableError
-from firstdone.cluster.client import Api
+from firstdone.formats.inventory import Inventory, read_inventory
+from firstdone.formats.profile import Outcome, read_profile
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube import keys
+from firstdone.kube.client import Api
 from firstdone_probe import publication, updates
 from firstdone_probe.cluster import OwnNode
 from firstdone_probe.messages import Survey

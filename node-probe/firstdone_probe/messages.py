@@ -2,7 +2,7 @@
 
 import msgspec
 
-from firstdone.api.formats.profile import Device, Measurements, Pair
+from firstdone.formats.profile import Device, Measurements, Pair
 
 
 class ScratchFile(msgspec.Struct, frozen=True, kw_only=True):

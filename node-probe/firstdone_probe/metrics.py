@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCol
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from firstdone.api.formats.profile import Device, Outcome
+from firstdone.formats.profile import Device, Outcome
 from firstdone_probe.collectors import readouts
 from firstdone_probe.status import DaemonStatus
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from firstdone.api.formats.inventory import Inventory
-from firstdone.api.formats.profile import Device, Profile
 from firstdone.diagnosis.advice import diagnose
+from firstdone.formats.inventory import Inventory
+from firstdone.formats.profile import Device, Profile
 from firstdone_probe import updates
 from firstdone_probe.collectors import readouts
 from firstdone_probe.models import walk

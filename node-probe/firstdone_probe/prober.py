@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.profile import Device, Profile
+from firstdone.formats.profile import Device, Profile
 from firstdone_probe.collectors import needing
 from firstdone_probe.host.files import ROOT
 from firstdone_probe.host.limits import read_memory

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from firstdone.api import keys
-from firstdone.api.formats.inventory import Inventory
-from firstdone.api.formats.profile import Device, Figure, Profile
 from firstdone.diagnosis.bottleneck import LoadSplit
+from firstdone.formats.inventory import Inventory
+from firstdone.formats.profile import Device, Figure, Profile
+from firstdone.kube import keys
 from firstdone_probe.vendors import ids_by_vendor
 
 # The kubelet's default.

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Mapping
 
-from firstdone.api.formats.profile import Device
+from firstdone.formats.profile import Device
 from firstdone_probe.messages import Survey
 from firstdone_probe.prober import reason_to_skip
 

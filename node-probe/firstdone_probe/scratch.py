@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-from firstdone.api.formats.profile import Device
+from firstdone.formats.profile import Device
 from firstdone_probe.host.limits import Memory
 from firstdone_probe.messages import ScratchFile
 from firstdone_probe.vendors import vendors

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from firstdone.api.formats.inventory import Inventory
-from firstdone.api.formats.profile import Outcome, Profile
+from firstdone.formats.inventory import Inventory
+from firstdone.formats.profile import Outcome, Profile
 from firstdone_probe.messages import Survey
 
 # One such survey may be a driver restarting.

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from firstdone.api.formats.profile import PROFILE_VERSION, Device, Outcome, Pair, Profile
+from firstdone.formats.profile import PROFILE_VERSION, Device, Outcome, Pair, Profile
 from firstdone_probe.collectors import collectors
 from firstdone_probe.messages import Collected, Survey
 

@@ -19,12 +19,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstdone.api.keys import NAMESPACE
 from firstdone.cli.queue import look_at
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.installation import Installation
-from firstdone.placement.policy import Policy
-from firstdone.simulate.dispatchers import PolicyName
+from firstdone.kube.keys import NAMESPACE
+from firstdone.scheduler.settings import Settings
+from firstdone.simulate.dispatchers import Strategy
 from firstdone.simulate.joblist import Submission
 from firstdone.simulate.outcome import simulate
 from firstdone.simulate.scenario import build_scenario
@@ -69,7 +69,7 @@ def make_burst(seed):
         (read,) = snapshot_of(pods[name]).pending.values()
         actual = tokens * random.lognormal(0, 0.3)
         submissions.append(Submission(name=name, arrival=arrival, work=read.work, actual_tokens=actual))
-    return nodes, pods, build_scenario(snapshot_of(*nodes).fleet.nodes, submissions, Policy())
+    return nodes, pods, build_scenario(snapshot_of(*nodes).fleet.nodes, submissions, Settings())
 
 
 class Burst:
@@ -199,7 +199,7 @@ def main(seed=0):
 
     print(f"Completion times of {JOBS} jobs that arrive within {ARRIVALS_S} s on {NODES} GPUs, in seconds")
     show("", ["mean", "longest", "handover", "simulated mean", "its error"])
-    simulated = any_free(scenario)[0], simulate(scenario, PolicyName.PLAN).mean
+    simulated = any_free(scenario)[0], simulate(scenario, Strategy.PLAN).mean
     runs = {"kube-scheduler alone": alone, "firstdone": ours, "with claims and priorities": real_pods}
     for (name, real), mean in zip(runs.items(), (*simulated, simulated[1]), strict=True):
         show(name, [*real[:3], mean, f"{mean / real.mean - 1:+.1%}"])

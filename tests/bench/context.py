@@ -14,8 +14,8 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.optimize import least_squares
 
-from firstdone.api.model_names import size_from_name
-from firstdone.api.workload import Workload
+from firstdone.models.model_names import size_from_name
+from firstdone.workload.workload import Workload
 from tests.bench.fit import (
     OUTLIER_ERROR,
     Run,

@@ -19,9 +19,9 @@ from unittest import mock
 import numpy as np
 from scipy.optimize import least_squares
 
-from firstdone.api.workload import Workload
 from firstdone.estimate.hardware import chip, interconnect
 from firstdone.estimate.speed import engines, prediction
+from firstdone.workload.workload import Workload
 
 # Errors beyond this count linearly, so that one mislabelled card cannot drag the fit.
 OUTLIER_ERROR = 0.05

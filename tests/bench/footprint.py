@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 import urllib3
 
-from firstdone.api.objects import NodeObject, PodObject
+from firstdone.cache.cache import Cache
 from firstdone.cluster.mirror import Mirror
 from firstdone.controller.queue import Queue
 from firstdone.controller.reporter import Reporter
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import answers
-from firstdone.placement.snapshot import Snapshot
+from firstdone.kube.objects import NodeObject, PodObject
 from firstdone.server.extender import Extender
 from tests.bench.fleets import job, node_name, probed_node
 from tests.builders import timestamp
@@ -55,13 +55,13 @@ async def churn():
 
     They are fed directly, since an API server on these cores would take an hour over it.
     """
-    snapshot = Snapshot()
-    queue = Queue(snapshot)
-    extender = Extender(snapshot, clock=time.time, queue=queue)
+    cache = Cache()
+    queue = Queue(cache)
+    extender = Extender(cache, clock=time.time, queue=queue)
     mirror = Mirror(
-        snapshot,
+        cache,
         Reporter(
-            snapshot,
+            cache,
             queue,
             extender.metrics,
             clock=time.time,

@@ -17,10 +17,10 @@ from unittest.mock import patch
 import numpy as np
 
 from firstdone.demo.installation import FIRSTDONE
-from firstdone.placement.planner import rollout
+from firstdone.scheduler import rollout
 from tests.bench.workloads import show
 from tests.builders import NOW, node, pod, running
-from tests.placement.forecast.playing import slots
+from tests.forecast.playing import slots
 
 PENDING = 5000
 # Nodes, and the GPUs of each. Where there are eight, pods ask for one to eight.

@@ -10,19 +10,19 @@ import uuid
 import msgspec
 import numpy as np
 
-from firstdone.api.formats.history import MOST_PODS, PodHistory, packed, unpacked
-from firstdone.api.formats.speeds import Entry, Run, Table, kind_of
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import read_pod
-from firstdone.api.workload import Workload
 from firstdone.cluster.contents import objects_in
-from firstdone.controller.historian import Historian
+from firstdone.controller.history_writer import HistoryWriter
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.past import as_it_asked, recall
 from firstdone.controller.warming import warm
 from firstdone.estimate.learned.bounds import bounded
-from firstdone.placement.policy import Policy
-from firstdone.report.summary import make_report
+from firstdone.formats.history import MOST_PODS, PodHistory, packed, unpacked
+from firstdone.formats.speeds import Entry, Run, Table, kind_of
+from firstdone.kube.objects import PodObject
+from firstdone.scheduler.settings import Settings
+from firstdone.simulate.report.summary import make_report
+from firstdone.workload.pod import read_pod
+from firstdone.workload.workload import Workload
 from tests.builders import NOW, node, snapshot_of
 from tests.simulate.finished import DAWN, estimate, ran
 
@@ -69,21 +69,21 @@ def history_costs():
         node(name, gpus=GPUS, decode_speed=f"{each:.0f}", cold_load_speed="1GB/s")
         for name, each in speeds.items()
     ]
-    snapshot = snapshot_of(*fleet)
+    cache = snapshot_of(*fleet)
     for mode in ("plan", "shadow"):
         sources = [msgspec.convert(each, PodObject) for each in finished_pods(random, speeds, mode)]
-        pods = [recall(snapshot, each, as_it_asked(snapshot, each, NOW), NOW) for each in sources]
+        pods = [recall(cache, each, as_it_asked(cache, each, NOW), NOW) for each in sources]
         history, data = packed(PodHistory(DAWN), pods)
-        _, seconds = timed(make_report, objects_in(fleet), history, Policy(), NOW)
+        _, seconds = timed(make_report, objects_in(fleet), history, Settings(), NOW)
         print(
             f"a report on {len(history.pods):,} pods in {mode} mode, on {NODES * GPUS} GPUs: {seconds:.1f} s"
         )
     _, seconds = timed(lambda: packed(unpacked(data)))
     print(f"the history: {len(data) / 2**10:.0f} KiB, read and written again in {seconds * 1e3:.0f} ms")
 
-    _, watching = timed(lambda: [snapshot.put_pod(read_pod(each, now=NOW), NOW) for each in sources])
-    historian = Historian(snapshot, None, Metrics(), clock=lambda: NOW, leading=lambda: True)
-    _, noting = timed(lambda: [historian.pod_finished(each) for each in sources])
+    _, watching = timed(lambda: [cache.put_pod(read_pod(each, now=NOW), NOW) for each in sources])
+    history_writer = HistoryWriter(cache, None, Metrics(), clock=lambda: NOW, leading=lambda: True)
+    _, noting = timed(lambda: [history_writer.pod_finished(each) for each in sources])
     each = noting / len(sources)
     print(f"noting a pod: {each * 1e6:.0f} µs, {noting / watching:.2f}× adding one to the snapshot")
 
@@ -97,10 +97,10 @@ def first_estimate():
     table = bounded(Table(entries=tuple(entries)))
     times = []
     for is_warmed in (False, True):
-        snapshot = snapshot_of(*fleet)
-        snapshot.use_speeds(table, NOW)
-        asyncio.run(warm(snapshot, [kind_of(work)] if is_warmed else []))
-        times.append(timed(snapshot.estimate, work, NOW)[1])
+        cache = snapshot_of(*fleet)
+        cache.use_speeds(table, NOW)
+        asyncio.run(warm(cache, [kind_of(work)] if is_warmed else []))
+        times.append(timed(cache.estimate, work, NOW)[1])
     print(
         f"the first estimate, with {len(table.entries):,} entries: {times[1] * 1e3:.1f} ms, "
         f"and {times[0] / times[1]:,.0f}× that with no fitting beforehand"

@@ -12,9 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from firstdone.api import keys
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.installation import Installation
+from firstdone.kube import keys
 from tests.control_plane.test_probe import NODE, Probe
 from tests.probe.models.test_walk import WEIGHTS, put_in_hub
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstdone.simulate.dispatchers import PolicyName
+from firstdone.simulate.dispatchers import Strategy
 from firstdone.simulate.outcome import simulate
 from tests.bench.workloads import show
 from tests.simulate.generating import ERRORS, small_case
@@ -35,8 +35,8 @@ def completions(runs):
 
 def compare(scenario):
     """Each job's run under the plan, and its completion time under any-free."""
-    alone = [completions(simulate(scenario, PolicyName.ANY_FREE, seed=seed).runs) for seed in SEEDS]
-    return simulate(scenario, PolicyName.PLAN).runs, np.mean(alone, axis=0)
+    alone = [completions(simulate(scenario, Strategy.ANY_FREE, seed=seed).runs) for seed in SEEDS]
+    return simulate(scenario, Strategy.PLAN).runs, np.mean(alone, axis=0)
 
 
 def judge(seed):

@@ -5,9 +5,9 @@ import threading
 import time
 from contextlib import contextmanager
 
-from firstdone.cluster.client import Api
 from firstdone.cluster.kinds import PODS
-from firstdone.cluster.watch import Watch
+from firstdone.kube.client import Api
+from firstdone.kube.watch import Watch
 
 
 class _Listener:

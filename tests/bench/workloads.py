@@ -21,16 +21,16 @@ import numpy as np
 from msgspec import structs
 
 from firstdone.cli.common import load_nodes
-from firstdone.placement.planner.backlog import FRONT, MOST_PLANNED, Pending, shortlist
-from firstdone.placement.planner.decision import decide
-from firstdone.placement.planner.plan import NO_PLAN
-from firstdone.placement.policy import Policy
-from firstdone.simulate.dispatchers import PolicyName
+from firstdone.scheduler.backlog import FRONT, MOST_PLANNED, Pending, shortlist
+from firstdone.scheduler.decision import decide
+from firstdone.scheduler.plan import NO_PLAN
+from firstdone.scheduler.settings import Settings
+from firstdone.simulate.dispatchers import Strategy
 from firstdone.simulate.joblist import read_jobs
 from firstdone.simulate.outcome import simulate
 from firstdone.simulate.scenario import build_scenario
-from tests.placement.planner.bound import lowest_mean
-from tests.placement.planner.building import NOW, TIE, planned, random_jobs, random_supply
+from tests.scheduler.planner.bound import lowest_mean
+from tests.scheduler.planner.building import NOW, TIE, planned, random_jobs, random_supply
 from tests.simulate import generating
 
 # In the mean, and in p99.
@@ -62,7 +62,7 @@ def workloads(folder, shape):
         sys.exit(f"{folder} holds no {shape}-*.csv")
     for path in paths:
         nodes = load_nodes(None, path.with_name(f"fleet-{path.stem.rpartition('-')[2]}.json"))
-        yield path.stem, build_scenario(nodes, read_jobs(path)[0], Policy())
+        yield path.stem, build_scenario(nodes, read_jobs(path)[0], Settings())
 
 
 def long_workloads(folder, sigma=0):
@@ -75,7 +75,7 @@ def long_workloads(folder, sigma=0):
         jobs = read_jobs(path)[0]
         for _ in SEEDS if sigma else [0]:
             declared = [misdeclared(job, random.lognormal(0, sigma)) for job in jobs]
-            yield path.stem, build_scenario(nodes, declared, Policy())
+            yield path.stem, build_scenario(nodes, declared, Settings())
 
 
 def misdeclared(job, factor):
@@ -84,7 +84,7 @@ def misdeclared(job, factor):
 
 
 def any_free(scenario):
-    outcomes = [simulate(scenario, PolicyName.ANY_FREE, seed=seed) for seed in SEEDS]
+    outcomes = [simulate(scenario, Strategy.ANY_FREE, seed=seed) for seed in SEEDS]
     return np.mean([(outcome.mean, outcome.p99) for outcome in outcomes], axis=0)
 
 
@@ -92,12 +92,12 @@ def compare(scenario):
     """How many times lower plan's mean and p99 are than any-free's, and its mean than fastest-free's."""
     mean, p99 = any_free(scenario)
     began = time.process_time()
-    plan = simulate(scenario, PolicyName.PLAN)
+    plan = simulate(scenario, Strategy.PLAN)
     took = time.process_time() - began
     return (
         mean / plan.mean,
         p99 / plan.p99,
-        simulate(scenario, PolicyName.FASTEST_FREE).mean / plan.mean,
+        simulate(scenario, Strategy.FASTEST_FREE).mean / plan.mean,
         took,
     )
 
@@ -144,7 +144,7 @@ def bound(folder):
     show("", ["plan's gain", "most possible"])
     results = []
     for name, scenario in workloads(folder, "bursty"):
-        mean, reached = any_free(scenario)[0], simulate(scenario, PolicyName.PLAN).mean
+        mean, reached = any_free(scenario)[0], simulate(scenario, Strategy.PLAN).mean
         results.append((mean / reached, mean / lowest_mean(scenario, reached=reached)))
         show(name, results[-1])
     show("geometric mean", overall(results))

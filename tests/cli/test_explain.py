@@ -23,7 +23,7 @@ from tests.builders import (
     running,
     storage_class,
 )
-from tests.placement.asking import FAST, SLOW
+from tests.scheduler.asking import FAST, SLOW
 
 FLEET = [rtx4090(), miner()]
 FLAGS = ["--model", "9b", "--model-size", "20Gi", "--tokens", "5k"]
@@ -230,7 +230,7 @@ def test_bad_input_is_status_2_and_a_line_that_names_it(explain, arguments, opti
 
 def test_the_extender_imports_no_torch():
     script = (
-        "import sys, firstdone.cli.serve, firstdone.controller.follower; sys.exit('torch' in sys.modules)"
+        "import sys, firstdone.cli.serve, firstdone.controller.controller; sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

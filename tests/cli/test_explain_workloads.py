@@ -9,13 +9,13 @@ from typer.testing import CliRunner
 
 from firstdone.cli import explain as command
 from firstdone.cli.main import app
-from firstdone.cluster import settings
-from firstdone.placement.forecast import completions
-from firstdone.placement.policy import Mode, Policy
+from firstdone.cluster import stored_settings
+from firstdone.forecast import completions
+from firstdone.scheduler.settings import Mode, Settings
 from tests import claims
 from tests.builders import NOW, node, owned_by, pod, running, timestamp
 from tests.cli import workloads
-from tests.placement.asking import BUSY, FAST, SLOW, owner
+from tests.scheduler.asking import BUSY, FAST, SLOW, owner
 
 EACH = workloads.template(tokens="20k")
 RECORD = {"version": 1, "node": "fast", "mode": "plan", "total_s": 100, "low_s": 80, "high_s": 125}
@@ -116,7 +116,7 @@ def test_a_pod_behind_one_of_unknown_length_is_told_from_one_that_no_node_can_ta
 
 
 def test_the_running_extenders_flags_are_used_unless_one_is_given(explain):
-    fleet = *BUSY, settings.document_for(Policy(mode=Mode.SHADOW, max_wait=0), NOW)
+    fleet = *BUSY, stored_settings.document_for(Settings(mode=Mode.SHADOW, max_wait=0), NOW)
     found = explain("--tokens=20k", fleet=fleet)
     assert (found.planned, found.passed) == (False, ["slow"]) and "in shadow mode" in found.warnings
     assert explain("--tokens=20k", "--default-max-wait=1h", fleet=fleet).verdict.startswith("Held")

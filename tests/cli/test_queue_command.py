@@ -10,11 +10,11 @@ from typer.testing import CliRunner
 
 from firstdone.cli import queue as command
 from firstdone.cli.main import app
-from firstdone.cluster import settings
-from firstdone.placement.policy import Mode, Policy
+from firstdone.cluster import stored_settings
+from firstdone.scheduler.settings import Mode, Settings
 from tests.builders import NOW, miner, pod, rtx4090, running
 from tests.control_plane.checkout import ROOT
-from tests.placement.asking import BUSY, FAST, SLOW, owner
+from tests.scheduler.asking import BUSY, FAST, SLOW, owner
 
 HELD = [*BUSY, pod(tokens="20k")]
 # As the first release to have them wrote them.
@@ -46,7 +46,7 @@ def states(result):
 
 
 def stored(text):
-    return settings.document_for(Policy(), NOW) | {"data": {settings.DATA_KEY: text}}
+    return stored_settings.document_for(Settings(), NOW) | {"data": {stored_settings.DATA_KEY: text}}
 
 
 def test_json_has_each_pod_and_each_idle_gpu(queue):
@@ -120,8 +120,8 @@ def test_the_extenders_settings_are_used_unless_a_flag_overrides_them(queue):
     assert (states(result)["job"], result.stderr) == ("starting", "")
     result = queue("-o", "json", "--mode=plan", fleet=fleet)
     assert (states(result)["job"], json.loads(result.stdout)["default_max_wait_s"]) == ("held", 600)
-    policy = Policy(mode=Mode.SHADOW, tie=0.3)
-    assert settings.settings_in(settings.document_for(policy, NOW)).policy == policy
+    settings = Settings(mode=Mode.SHADOW, tie=0.3)
+    assert stored_settings.settings_in(stored_settings.document_for(settings, NOW)).settings == settings
 
 
 @pytest.mark.parametrize(

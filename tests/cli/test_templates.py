@@ -5,12 +5,12 @@ import copy
 import pytest
 import yaml
 
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import read_pod
-from firstdone.api.quantities import BadValueError
-from firstdone.cli.controllers import made_from
-from firstdone.cli.templates import dotted, templates_in, why_unread
 from firstdone.cluster.files import convert
+from firstdone.kube.objects import PodObject
+from firstdone.kube.quantities import BadValueError
+from firstdone.manifests.controllers import made_from
+from firstdone.manifests.templates import dotted, templates_in, why_unread
+from firstdone.workload.pod import read_pod
 from tests.builders import NOW
 from tests.cli import workloads
 

@@ -4,7 +4,7 @@ import threading
 from unittest.mock import Mock
 
 from firstdone.cluster import writer
-from firstdone.cluster.client import ApiError
+from firstdone.kube.client import ApiError
 
 
 def test_a_write_that_fails_holds_up_no_other():

@@ -5,9 +5,9 @@ No kubelet and no controllers run: a bound pod stays Pending until a test patche
 
 import pytest
 
-from firstdone.api.keys import NAMESPACE
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.installation import Installation
+from firstdone.kube.keys import NAMESPACE
 from tests.control_plane.busy import fast, owner, slow
 from tests.control_plane.checkout import KUBERNETES_VERSION
 from tests.control_plane.observing import STORAGE_KINDS, add_all, delete_all

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import urllib3
 
-from firstdone.api.keys import NAMESPACE
+from firstdone.kube.keys import NAMESPACE
 
 
 class Proxy(ThreadingHTTPServer):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from firstdone.cluster.client import ApiError
 from firstdone.demo.errors import LocalClusterError
 from firstdone.demo.patience import wait_until
+from firstdone.kube.client import ApiError
 
 OWNER_OF_A_NURSERY = """
 import time

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from firstdone.api.formats.speeds import CONFIG_MAP, DATA_KEY
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.dict_api import path
+from firstdone.formats.speeds import CONFIG_MAP, DATA_KEY
 from tests.control_plane.checkout import DEPLOY, KUBERNETES_VERSION, ROOT
 from tests.control_plane.doctoring import examine
 from tests.control_plane.helm import Helm, HelmError

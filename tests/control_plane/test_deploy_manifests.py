@@ -7,11 +7,11 @@ import msgspec
 import pytest
 import yaml
 
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import read_pod
-from firstdone.cluster.client import ApiError
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.dict_api import path
+from firstdone.kube.client import ApiError
+from firstdone.kube.objects import PodObject
+from firstdone.workload.pod import read_pod
 from tests.control_plane.checkout import DEPLOY, KUBERNETES_VERSION
 from tests.control_plane.examples import BY_DEVICE_PLUGIN, EXAMPLES, template_in
 

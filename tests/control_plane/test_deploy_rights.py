@@ -2,8 +2,8 @@
 
 import pytest
 
-from firstdone.cluster.client import ApiError
 from firstdone.demo.patience import wait_until
+from firstdone.kube.client import ApiError
 
 SUMMARY = "probe.firstdone.dev/summary"
 GROUPS = {

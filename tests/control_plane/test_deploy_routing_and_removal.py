@@ -2,9 +2,9 @@
 
 import pytest
 
-from firstdone.api import keys
 from firstdone.demo.control_plane import WITHOUT_KUBELETS, ControlPlane
 from firstdone.demo.patience import wait_until
+from firstdone.kube import keys
 from tests.control_plane.checkout import DEPLOY, run_script
 
 WITH_MUTATING_POLICIES = (

@@ -5,13 +5,13 @@ import re
 import pytest
 import yaml
 
-from firstdone.cluster.client import ApiError
 from firstdone.demo.dict_api import path
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import free_port
 from firstdone.doctor.checklist import CHECKS
 from firstdone.doctor.components import LEASE_LAPSE_S
 from firstdone.doctor.manifests import SETTLE_S
+from firstdone.kube.client import ApiError
 from tests.builders import pod, rtx4090
 from tests.control_plane.checkout import DEPLOY, ROOT
 from tests.control_plane.doctoring import Checkup, examine, lease, own_pod, run_doctor

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from firstdone.api.formats.profile import Device, Figure, Outcome, Profile
 from firstdone.demo.patience import wait_until
 from firstdone.doctor.figures import STALE_S
 from firstdone.doctor.manifests import RECENT_S, SETTLE_S
+from firstdone.formats.profile import Device, Figure, Outcome, Profile
 from tests.builders import annotations, bound, mounting, node, pod, rtx4090
 from tests.claims import H100, claim_template, claiming, device_class, dra_node
 from tests.control_plane.doctoring import Checkup, examine, run_doctor

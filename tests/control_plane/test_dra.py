@@ -8,6 +8,7 @@ from firstdone.demo.control_plane import WITHOUT_KUBELETS, ControlPlane
 from firstdone.demo.installation import Installation
 from firstdone.demo.patience import wait_until
 from tests.builders import GPU, pod
+from tests.cache.dra.selectors import SELECTORS
 from tests.claims import H100, T4, claim_template, claiming, device_class, dra_node, request, resource_claim
 from tests.control_plane.busy import SOON, WORTH_WAITING
 from tests.control_plane.observing import (
@@ -20,7 +21,6 @@ from tests.control_plane.observing import (
     refusal_of,
 )
 from tests.estimate.learned.finishing import succeeded
-from tests.placement.dra.selectors import SELECTORS
 
 
 @pytest.fixture(autouse=True)

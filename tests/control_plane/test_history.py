@@ -7,19 +7,19 @@ import time
 
 import msgspec
 
-from firstdone.api.formats.history import CONFIG_MAP
-from firstdone.api.keys import NAMESPACE
-from firstdone.api.objects import PodObject
 from firstdone.cluster import config_map
-from firstdone.controller.historian import Historian
+from firstdone.controller.history_writer import HistoryWriter
 from firstdone.controller.metrics import Metrics
 from firstdone.demo import kubelet
 from firstdone.demo.patience import wait_until
+from firstdone.formats.history import CONFIG_MAP
+from firstdone.kube.keys import NAMESPACE
+from firstdone.kube.objects import PodObject
 from tests.builders import pod, snapshot_of
 from tests.control_plane.doctoring import examine
 from tests.control_plane.observing import add_all, estimate_of, metric, node_of, settle
-from tests.report.stored import as_config_map
 from tests.simulate.finished import FAST, estimate, firstdone, ran
+from tests.simulate.report.stored import as_config_map
 
 
 def names(api):
@@ -36,17 +36,17 @@ class Replica:
     def __init__(self, plane, *, leading):
         api = plane.api_for(plane.issue_token("firstdone", namespace=NAMESPACE))
         self.leading, self.metrics = leading, Metrics()
-        self.historian = Historian(
+        self.history_writer = HistoryWriter(
             snapshot_of(FAST), api, self.metrics, clock=time.time, leading=lambda: self.leading
         )
 
     def sees(self, *pods):
         for each in pods:
-            self.historian.pod_finished(msgspec.convert(each, PodObject))
+            self.history_writer.pod_finished(msgspec.convert(each, PodObject))
 
     def sync(self):
         """Returns how many pods are still unsaved."""
-        asyncio.run(self.historian.sync())
+        asyncio.run(self.history_writer.sync())
         return self.metrics.registry.get_sample_value("firstdone_history_unsaved")
 
 
@@ -99,13 +99,13 @@ def test_the_next_leader_saves_what_the_last_had_not(api, plane):
 
 
 def test_a_stream_of_pods_is_written_seldom_and_once_more_at_the_end(api, plane, monkeypatch):
-    monkeypatch.setattr("firstdone.controller.historian.TICK_S", 0.001)
-    monkeypatch.setattr("firstdone.controller.historian.SAVE_S", 3600)
+    monkeypatch.setattr("firstdone.controller.history_writer.TICK_S", 0.001)
+    monkeypatch.setattr("firstdone.controller.history_writer.SAVE_S", 3600)
     leader = Replica(plane, leading=True)
 
     async def stream():
-        running = asyncio.create_task(leader.historian.run())
-        await leader.historian.looked.wait()
+        running = asyncio.create_task(leader.history_writer.run())
+        await leader.history_writer.looked.wait()
         leader.sees(job("first"))
         while not names(api):
             await asyncio.sleep(0.01)
@@ -113,7 +113,7 @@ def test_a_stream_of_pods_is_written_seldom_and_once_more_at_the_end(api, plane,
             leader.sees(job(f"job-{number}"))
             await asyncio.sleep(0.01)
         assert names(api) == ["first"]
-        leader.historian.stop()
+        leader.history_writer.stop()
         await running
 
     asyncio.run(asyncio.wait_for(stream(), 60))
@@ -138,7 +138,7 @@ def test_an_estimate_that_is_written_after_the_pod_ended_is_kept_and_a_deletion_
 def test_a_history_that_cannot_be_read_is_left_alone_and_what_waits_for_it_is_bounded(
     api, plane, monkeypatch
 ):
-    monkeypatch.setattr("firstdone.controller.historian.MOST_PODS", 10)
+    monkeypatch.setattr("firstdone.controller.history_writer.MOST_PODS", 10)
     api.create(as_config_map(b"from the future"))
     leader, before = Replica(plane, leading=True), version(api)
     leader.sees(*(ran(f"job-{n:02}", "fast", 0, 0, n) for n in range(40)))

@@ -9,13 +9,13 @@ import pytest
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
-from firstdone.api.formats.speeds import CONFIG_MAP
-from firstdone.api.keys import NAMESPACE
 from firstdone.cli.main import app
 from firstdone.cluster import config_map
-from firstdone.cluster.client import Api
 from firstdone.demo.installation import MANIFESTS
 from firstdone.demo.patience import wait_until
+from firstdone.formats.speeds import CONFIG_MAP
+from firstdone.kube.client import Api
+from firstdone.kube.keys import NAMESPACE
 from tests.builders import pod, running
 from tests.control_plane.observing import add_all, estimate_of, metric, node_of, refusal_of, settle
 from tests.estimate.learned.finishing import WORK, declared, predicted, succeeded

@@ -15,9 +15,9 @@ import urllib3
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from firstdone.api.formats.profile import Device, Figure, Link, Outcome, Pcie, Profile
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import LOOPBACK, answers, free_port
+from firstdone.formats.profile import Device, Figure, Link, Outcome, Pcie, Profile
 from tests.builders import miner, node, pod, timestamp
 from tests.control_plane.doctoring import READY, own_pod
 from tests.control_plane.observing import node_of, refusal_of

@@ -8,9 +8,9 @@ from pathlib import PurePosixPath
 import pytest
 import yaml
 
-from firstdone.cluster.client import ApiError
 from firstdone.demo.dict_api import path
 from firstdone.demo.patience import wait_until
+from firstdone.kube.client import ApiError
 from tests.monitoring.shipped import MONITORING, RULES_FILE
 
 GROUP = "monitoring.coreos.com"

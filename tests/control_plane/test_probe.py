@@ -10,11 +10,11 @@ from urllib.request import urlopen
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from firstdone.api import keys
-from firstdone.api.formats.inventory import read_inventory
-from firstdone.api.formats.profile import read_profile
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import free_port
+from firstdone.formats.inventory import read_inventory
+from firstdone.formats.profile import read_profile
+from firstdone.kube import keys
 from firstdone_probe.daemon import WRITE_PAUSE_S
 from tests.probe.machines import LOST, Gpu, Machine
 from tests.probe.models.test_walk import GGUF

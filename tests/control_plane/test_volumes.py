@@ -4,6 +4,7 @@ import pytest
 
 from firstdone.demo.patience import wait_until
 from tests.builders import bound, claim, ephemeral, mounting, pod, running, storage_class, volume
+from tests.cache.volume_cases import CASES, DATA, NODES
 from tests.control_plane.busy import SOON, WORTH_WAITING, fast, owner, slow
 from tests.control_plane.observing import (
     STORAGE_KINDS,
@@ -17,7 +18,6 @@ from tests.control_plane.observing import (
     node_of,
     refusal_of,
 )
-from tests.placement.volume_cases import CASES, DATA, NODES
 
 
 def test_explain_agrees_with_the_scheduler_on_every_case(plane, api, start_scheduler, recorder):

@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from firstdone.cache.demand import plan_snapshot
 from firstdone.controller.queue import Queue
-from firstdone.placement.demand import plan_snapshot
 from firstdone.server.extender import Extender
 from tests.builders import NOW, node, pod, snapshot_of
 
@@ -14,10 +14,10 @@ def test_a_slow_scheduler_need_not_reach_the_very_pod_that_the_plan_named(try_s,
     """Calls that are seconds apart come from a scheduler that is idle, not slow."""
     tokens = {f"long-{n}": 9000 for n in range(30)} | {"nearly": 1050, "shortest": 1000}
     pods = {name: pod(name, tokens=count) for name, count in tokens.items()}
-    snapshot = snapshot_of(node("only", decode_speed=100), *pods.values())
+    cache = snapshot_of(node("only", decode_speed=100), *pods.values())
     moments = iter(NOW + try_s * np.arange(len(pods)))
-    extender = Extender(snapshot, clock=lambda: next(moments), queue=Queue(snapshot))
-    extender.board.synced, extender.board.plans = True, plan_snapshot(snapshot, NOW)
+    extender = Extender(cache, clock=lambda: next(moments), queue=Queue(cache))
+    extender.board.synced, extender.board.plans = True, plan_snapshot(cache, NOW)
 
     def passes(name):
         reply = extender.filter(json.dumps({"Pod": pods[name], "NodeNames": ["only"]}).encode())

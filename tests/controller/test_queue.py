@@ -8,9 +8,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from firstdone.api.formats.speeds import Table
-from firstdone.api.node import read_node
-from firstdone.api.objects import NodeObject
+from firstdone.cache.demand import plan_snapshot
+from firstdone.cache.ledger import NEWS_S
 from firstdone.controller import replanner
 from firstdone.controller.backoff import Backoff
 from firstdone.controller.census import Census
@@ -22,9 +21,10 @@ from firstdone.controller.queue import (
     Queue,
 )
 from firstdone.controller.states import CLAIM_S, RESERVATION_S
-from firstdone.placement.demand import plan_snapshot
-from firstdone.placement.ledger import NEWS_S
+from firstdone.formats.speeds import Table
+from firstdone.kube.objects import NodeObject
 from firstdone.server.extender import SAME_CYCLE_S, Extender
+from firstdone.workload.node import read_node
 from tests.builders import (
     GPU,
     NOW,
@@ -37,14 +37,14 @@ from tests.builders import (
     storage_class,
     timestamp,
 )
-from tests.placement.asking import FAST, SLOW, parsed
+from tests.scheduler.asking import FAST, SLOW, parsed
 
 
 class Live:
     def __init__(self, *cluster):
-        self.now, self.snapshot = NOW, snapshot_of(*cluster)
-        self.queue = Queue(self.snapshot)
-        self.extender = Extender(self.snapshot, clock=lambda: self.now, queue=self.queue)
+        self.now, self.cache = NOW, snapshot_of(*cluster)
+        self.queue = Queue(self.cache)
+        self.extender = Extender(self.cache, clock=lambda: self.now, queue=self.queue)
         self.extender.board.synced = True
 
     def reply(self, name, names, **work):
@@ -57,17 +57,17 @@ class Live:
     def replanner(self, **options):
         board, metrics = self.extender.board, self.extender.metrics
         return replanner.Replanner(
-            self.snapshot, board, metrics, clock=lambda: self.now, queue=self.queue, **options
+            self.cache, board, metrics, clock=lambda: self.now, queue=self.queue, **options
         )
 
     def confirm(self, uid):
-        self.queue.confirm(self.snapshot.pending[uid], self.now)
+        self.queue.confirm(self.cache.pending[uid], self.now)
 
     def tick(self, seconds, *, holds=True):
         """The names of the pods woken."""
         self.now += seconds
         self.queue.expire(self.now)
-        self.extender.board.plans = plan_snapshot(self.snapshot, self.now)
+        self.extender.board.plans = plan_snapshot(self.cache, self.now)
         return [each.name for each in self.queue.due(self.extender.board.plans, self.now, holds=holds)]
 
 
@@ -77,9 +77,9 @@ def test_a_burst_sees_the_pods_sent_ahead_before_the_watch_does_and_then_forgets
     assert live.filter("second", ["slow"]) == []
 
     live.tick(RESERVATION_S + 0.1)
-    assert live.snapshot.ledger.free(GPU).tolist() == [1, 1]
+    assert live.cache.ledger.free(GPU).tolist() == [1, 1]
     live.tick(UNCONFIRMED_S)
-    assert (live.snapshot.pending, live.queue.tickets) == ({}, {})
+    assert (live.cache.pending, live.queue.tickets) == ({}, {})
 
 
 @pytest.mark.parametrize("was_tried", [True, False])
@@ -104,7 +104,7 @@ def test_a_free_node_that_the_scheduler_did_not_offer_is_never_waited_for():
 
 def test_a_node_that_the_scheduler_has_not_yet_seen_come_free_is_waited_for_but_not_for_long():
     live = Live(FAST, SLOW, running("owner", "fast", tokens="12k"))
-    live.snapshot.remove_pod("default/owner", live.now)
+    live.cache.remove_pod("default/owner", live.now)
     assert live.filter("job", ["slow"]) == []
     assert live.tick(NEWS_S + 0.1) == ["job"]
     assert live.filter("job", ["slow"]) == ["slow"]
@@ -117,7 +117,7 @@ def test_a_gpu_that_changes_hands_leaves_the_other_pods_reasons_as_they_were():
     live.tick(1)
     before = live.reply("later", ["slow"], **refused)["FailedAndUnresolvableNodes"]
 
-    live.snapshot.remove_pod("default/owner", live.now)
+    live.cache.remove_pod("default/owner", live.now)
     live.tick(0.1)
     during = live.reply("later", ["fast", "slow"], **refused)
     assert during["FailedAndUnresolvableNodes"] == before
@@ -133,7 +133,7 @@ def test_a_held_pod_is_woken_once_when_its_gpu_is_free_and_written_off_if_it_doe
     assert live.filter("job", ["slow"]) == []
     assert live.tick(1) == []
 
-    live.snapshot.remove_pod("default/owner")
+    live.cache.remove_pod("default/owner")
     assert [live.tick(0.1), live.tick(1), live.tick(1)] == [["job"], [], []]
     assert len(live.queue.waiting()) == 1
     live.tick(CLAIM_S)
@@ -154,7 +154,7 @@ def test_a_pod_whose_wake_is_put_off_past_its_claim_is_still_woken():
     assert live.filter("job", ["slow"]) == []
     live.queue.tickets["job"].backoff = Backoff(last=NOW - 1, gap=8)
 
-    live.snapshot.remove_pod("default/owner")
+    live.cache.remove_pod("default/owner")
     assert [live.tick(0.1), live.tick(CLAIM_S + 0.1)] == [[], []]
     assert live.queue.waiting() == []
     assert [live.tick(5), live.tick(60)] == [["job"], []]
@@ -168,7 +168,7 @@ def test_a_hold_made_before_a_restart_ends_at_max_wait_although_another_pod_does
     }
     limited = pod("limited", tokens="20k", max_wait="10s", status={"conditions": [refusal]})
     live = Live(FAST, SLOW, running("owner", "fast", tokens="12k"), limited, pod("ghost", tokens=1))
-    for each in live.snapshot.pending.values():
+    for each in live.cache.pending.values():
         live.queue.confirm(each, NOW)
 
     assert "limited" not in live.tick(0.1) + live.tick(CLAIM_S + 0.1)
@@ -190,9 +190,7 @@ def test_when_planning_fails_held_pods_are_woken_and_no_more_are_held(monkeypatc
 
 def test_a_pod_that_fitted_no_node_is_woken_once_when_it_comes_to_fit():
     def resize(memory):
-        live.snapshot.put_node(
-            read_node(msgspec.convert(node("only", gpu_memory=memory), NodeObject)), live.now
-        )
+        live.cache.put_node(read_node(msgspec.convert(node("only", gpu_memory=memory), NodeObject)), live.now)
 
     live = Live(node("only", gpu_memory="8Gi"))
     # A server is in no plan, so nothing else would wake it.
@@ -209,8 +207,8 @@ def test_wakes_of_a_pod_that_keeps_coming_back_refused_grow_further_apart():
     live.confirm("job")
     for step in range(40):
         # The GPU is for ever just free, and the scheduler has never heard of it.
-        live.snapshot.remove_pod("default/owner")
-        live.snapshot.ledger.note_ending(0, live.now)
+        live.cache.remove_pod("default/owner")
+        live.cache.ledger.note_ending(0, live.now)
         if live.tick(0.125):
             woken_at.append(step * 0.125)
             live.now += 2**-10
@@ -221,7 +219,7 @@ def test_wakes_of_a_pod_that_keeps_coming_back_refused_grow_further_apart():
 @pytest.mark.parametrize(("pods", "planned"), [(2, 0), (3, 3)])
 def test_in_a_burst_a_plan_is_made_only_when_gpus_are_short(pods, planned):
     live = Live(FAST, SLOW, *(pod(f"job-{number}", tokens="20k") for number in range(pods)))
-    for uid in live.snapshot.pending:
+    for uid in live.cache.pending:
         live.confirm(uid)
     live.filter("cpu-only", ["fast"], gpus=0)
 
@@ -235,8 +233,8 @@ def test_a_hold_ends_once_the_pod_has_idled_for_all_that_it_could_save():
     woken = []
     for second in range(0, 400, 10):
         # The fast GPU is always about to come free.
-        live.snapshot.remove_pod("default/owner")
-        live.snapshot.put_pod(parsed(running("owner", "fast", since=live.now, tokens="4k")), live.now)
+        live.cache.remove_pod("default/owner")
+        live.cache.put_pod(parsed(running("owner", "fast", since=live.now, tokens="4k")), live.now)
         if not second:
             assert live.filter("job", ["slow"]) == live.tick(0) == []
             live.confirm("job")
@@ -250,14 +248,14 @@ def test_a_node_that_came_free_and_was_not_offered_is_not_waited_for_again_until
     owners = running("owner", "fast", tokens="12k"), running("other", "third", tokens="12k")
     live = Live(FAST, SLOW, node("third", decode_speed=100), *owners)
     assert live.filter("job", ["slow"]) == []
-    live.snapshot.remove_pod("default/owner")
+    live.cache.remove_pod("default/owner")
     assert live.tick(0.1) == ["job"]
     live.filter("job", others) if others else live.tick(CLAIM_S + 0.1)
 
-    live.snapshot.put_pod(parsed(running("owner", "fast", since=live.now, tokens="2k")), live.now)
+    live.cache.put_pod(parsed(running("owner", "fast", since=live.now, tokens="2k")), live.now)
     live.tick(REASON_LIFE_S)
     assert "for third" in live.reply("job", ["slow"])["FailedAndUnresolvableNodes"]["slow"]
-    live.snapshot.remove_pod("default/owner")
+    live.cache.remove_pod("default/owner")
     live.tick(0.1)
     assert live.filter("job", ["fast", "slow"]) == ["fast"]
 
@@ -281,7 +279,7 @@ def test_a_pod_that_is_not_planned_stops_counting_once_it_does_not_come_and_is_n
 def test_a_ghost_takes_with_it_only_the_pods_that_could_have_had_its_gpu():
     elsewhere = pod("elsewhere", spec={"nodeSelector": {"kubernetes.io/hostname": "fast"}})
     live = Live(FAST, SLOW, running("owner", "fast", tokens="12k"), pod("ghost"), pod("ghost-too"), elsewhere)
-    for each in live.snapshot.pending.values():
+    for each in live.cache.pending.values():
         live.queue.confirm(each, NOW)
     live.tick(0.1)
     live.tick(CLAIM_S + 0.1)
@@ -296,7 +294,7 @@ def test_a_stuck_pod_of_lower_priority_does_not_prevent_holds_for_ever():
         live.tick(seconds)
     assert live.filter("early", ["slow"]) == ["slow"]
     live.queue.forget("early")
-    live.snapshot.remove_pod("early")
+    live.cache.remove_pod("early")
     live.tick(STUCK_S + 1)
     assert live.filter("job", ["slow"]) == []
 
@@ -315,7 +313,7 @@ def test_preempt_spares_a_pod_bound_since_the_hold_until_max_wait():
 
     assert may_evict("unheard-of")
     assert live.filter("job", ["slow"], max_wait="10s") == []
-    live.snapshot.put_pod(parsed(running("new", "slow", meta={"uid": "new"}, spec={"priority": -1})), NOW)
+    live.cache.put_pod(parsed(running("new", "slow", meta={"uid": "new"}, spec={"priority": -1})), NOW)
     assert not may_evict("old"), "in the very try in which it turned a GPU down"
     live.now += SAME_CYCLE_S
     assert [may_evict("old"), may_evict("old", "new"), may_evict("unheard-of")] == [True, False, False]
@@ -331,12 +329,12 @@ def test_a_gpu_stays_reserved_while_the_pods_volume_is_being_made():
     live.confirm("job")
     for seconds, free in ((1, [1, 0]), (60, [1, 0]), (PROVISIONING_S, [1, 1])):
         live.tick(seconds)
-        assert live.snapshot.ledger.free(GPU).tolist() == free
+        assert live.cache.ledger.free(GPU).tolist() == free
 
 
 def rescaled(live, *recent):
-    live.snapshot.estimator.speeds.use(Table(recent=recent))
-    live.snapshot.revision += 1
+    live.cache.estimator.speeds.use(Table(recent=recent))
+    live.cache.revision += 1
     asyncio.run(live.replanner().tick())
 
 
@@ -348,7 +346,7 @@ def test_a_hold_ends_with_one_wake_when_auto_falls_to_before_its_last_try():
     live.now += 9000
     assert live.filter("job", ["slow"], tokens="2M") == []
     assert live.tick(1) == []
-    live.snapshot.estimator.speeds.use(Table(recent=(1,) * 500))
+    live.cache.estimator.speeds.use(Table(recent=(1,) * 500))
     assert [live.tick(1), live.tick(1)] == [["job"], []]
 
 
@@ -356,8 +354,8 @@ def test_the_pod_that_took_the_gpu_cannot_prolong_its_guard_by_raising_the_scale
     live = Live(FAST, SLOW, running("owner", "fast", tokens="12k"))
     assert live.filter("job", ["slow"]) == []
     long = running("long", "slow", tokens="100M", meta={"uid": "long"}, spec={"priority": -1})
-    live.snapshot.put_pod(parsed(long), NOW)
-    live.snapshot.rescale()
+    live.cache.put_pod(parsed(long), NOW)
+    live.cache.rescale()
 
     def may_evict(after):
         live.now = NOW + after
@@ -372,7 +370,7 @@ def test_the_gauges_give_the_scale_and_judge_a_hold_by_its_own_limit():
     live = Live(FAST, SLOW, running("owner", "fast", tokens="12k"))
     rescaled(live, 1940)
     assert live.filter("job", ["slow"], max_wait="2h") == []
-    census = Census(live.snapshot, live.queue, clock=lambda: live.now)
+    census = Census(live.cache, live.queue, clock=lambda: live.now)
 
     def gauge(name, after):
         live.now = NOW + after

@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
-from firstdone.api.formats.speeds import kind_of
-from firstdone.api.workload import EngineFlags, Workload
 from firstdone.cluster import config_map
 from firstdone.controller.learner import Learner
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.warming import work_of
 from firstdone.estimate.learned import entries
+from firstdone.formats.speeds import kind_of
+from firstdone.workload.workload import EngineFlags, Workload
 from tests.builders import NOW
 from tests.estimate.learned.finishing import School, declared
 
@@ -40,7 +40,7 @@ def test_the_first_estimate_fits_nothing(monkeypatch, is_standby):
 
     async def start():
         learner = Learner(
-            fresh.snapshot,
+            fresh.cache,
             None,
             Metrics(),
             clock=lambda: NOW,

@@ -2,9 +2,9 @@
 
 import pytest
 
-from firstdone.api.annotations import Declared
-from firstdone.api.formats.profile import Device, Figure, Pair, Profile
 from firstdone.diagnosis.advice import diagnose
+from firstdone.formats.profile import Device, Figure, Pair, Profile
+from firstdone.workload.annotations import Declared
 
 
 def said(first, second=None, *, path="shm"):

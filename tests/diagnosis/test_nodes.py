@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from firstdone.api import keys
-from firstdone.api.annotations import Declared
-from firstdone.api.formats.profile import Device, Figure, Outcome, Profile
 from firstdone.diagnosis.advice import diagnose
+from firstdone.formats.profile import Device, Figure, Outcome, Profile
+from firstdone.kube import keys
+from firstdone.workload.annotations import Declared
 from tests.diagnosis.commands import declared, fleet_of, run, run_json
 
 

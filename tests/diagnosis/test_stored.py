@@ -11,15 +11,15 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstdone.api import keys
-from firstdone.api.formats.inventory import read_inventory
-from firstdone.api.formats.profile import read_profile
-from firstdone.api.formats.versions import UnreadableError
-from firstdone.api.node import read_node
-from firstdone.api.objects import NodeObject, PodObject
-from firstdone.api.pod import read_pod
 from firstdone.diagnosis.advice import diagnose
-from firstdone.placement.prospects import explain
+from firstdone.explain.node_results import explain
+from firstdone.formats.inventory import read_inventory
+from firstdone.formats.profile import read_profile
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube import keys
+from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.workload.node import read_node
+from firstdone.workload.pod import read_pod
 from firstdone_probe.publication import annotations
 from tests.builders import NOW, node, pod, snapshot_of
 from tests.diagnosis.commands import run_json
@@ -121,7 +121,7 @@ def damaged(draw):
 @given(damaged())
 def test_any_damage_is_a_warning_or_still_gives_a_diagnosis_and_finite_estimates(stored):
     document = node("one", gpus=2, probe=stored)
-    one, snapshot = read_node(msgspec.convert(document, NodeObject)), snapshot_of(document)
+    one, cache = read_node(msgspec.convert(document, NodeObject)), snapshot_of(document)
 
     assert len(one.warnings) == [one.profile, one.inventory].count(None)
     assert diagnose(one.profile).findings
@@ -129,5 +129,5 @@ def test_any_damage_is_a_warning_or_still_gives_a_diagnosis_and_finite_estimates
         assert read_profile(republished[keys.PROFILE]) == one.profile
     for job in JOBS:
         parsed = read_pod(msgspec.convert(job, PodObject), now=NOW)
-        [prospect] = explain(snapshot, parsed, parsed.work, NOW).prospects
+        [prospect] = explain(cache, parsed, parsed.work, NOW).prospects
         assert all(math.isfinite(term.seconds) and term.seconds >= 0 for term in prospect.terms.values())

@@ -2,10 +2,10 @@
 
 import pytest
 
-from firstdone.api.formats.speeds import kind_of
+from firstdone.formats.speeds import kind_of
 from tests.builders import pod, running
 from tests.estimate.learned.finishing import WORK, School, predicted
-from tests.placement.asking import outcome, parsed
+from tests.scheduler.asking import outcome, parsed
 
 NO_TOKENS = dict.fromkeys(WORK)
 HOUR = 3600

@@ -4,11 +4,11 @@ import msgspec
 import pytest
 from pytest import approx
 
-from firstdone.api.node import read_node
-from firstdone.api.objects import NodeObject, PodObject
-from firstdone.api.pod import read_pod
 from firstdone.estimate.hardware import cards
-from firstdone.placement.prospects import explain
+from firstdone.explain.node_results import explain
+from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.workload.node import read_node
+from firstdone.workload.pod import read_pod
 from tests.bench.fleets import probed_node
 from tests.builders import NOW, miner, node, pod, rtx4090, running, snapshot_of
 

@@ -9,7 +9,7 @@ from pytest import approx
 from tests.builders import NOW, node, running
 from tests.estimate.learned.finishing import School
 from tests.estimate.test_estimates import card, on, probed, seconds
-from tests.placement.asking import BUSY, outcome
+from tests.scheduler.asking import BUSY, outcome
 
 GIB = 2**30
 LLAMA = "meta-llama/Llama-3.1-8B"

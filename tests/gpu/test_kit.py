@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from firstdone.api.formats.profile import Device, Figure, Profile
+from firstdone.formats.profile import Device, Figure, Profile
 from firstdone_probe.publication import node_object
 from firstdone_probe.vendors.cpu import Cpu
 from tests.bench import generation

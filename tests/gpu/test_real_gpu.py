@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from firstdone.api import keys
-from firstdone.api.formats.profile import read_profile
+from firstdone.formats.profile import read_profile
+from firstdone.kube import keys
 from firstdone_probe import updates
 from firstdone_probe.checkpoint import write_checkpoint
 from firstdone_probe.prober import Prober, reason_to_skip

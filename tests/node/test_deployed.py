@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from firstdone.api import keys
-from firstdone.api.formats.profile import read_profile
-from firstdone.api.formats.record import read_record
-from firstdone.api.formats.speeds import CONFIG_MAP, DATA_KEY, read_table
-from firstdone.cluster.client import ApiError
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import answers
+from firstdone.formats.profile import read_profile
+from firstdone.formats.record import read_record
+from firstdone.formats.speeds import CONFIG_MAP, DATA_KEY, read_table
+from firstdone.kube import keys
+from firstdone.kube.client import ApiError
 from tests.control_plane.checkout import run_script
 from tests.node.conftest import NODE
 from tests.node.images import CHECKOUT

@@ -12,11 +12,11 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from firstdone.api import keys
-from firstdone.api.formats.inventory import read_inventory
-from firstdone.api.formats.profile import read_profile
 from firstdone.cli.main import app as firstdone
 from firstdone.demo.patience import wait_until
+from firstdone.formats.inventory import read_inventory
+from firstdone.formats.profile import read_profile
+from firstdone.kube import keys
 from firstdone_probe.cli import app
 from firstdone_probe.host.pagecache import cached_share
 from tests.probe.machines import Gpu

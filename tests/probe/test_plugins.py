@@ -5,7 +5,7 @@ import sys
 
 from msgspec.structs import fields, replace
 
-from firstdone.api.formats.profile import DEVICE_KINDS, Device, Figure, Measurements, Outcome
+from firstdone.formats.profile import DEVICE_KINDS, Device, Figure, Measurements, Outcome
 from firstdone_probe import updates
 from firstdone_probe.collectors import readouts
 from firstdone_probe.messages import Collected

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from firstdone.api.formats.profile import Device, Figure, Outcome, read_profile
+from firstdone.formats.profile import Device, Figure, Outcome, read_profile
 from firstdone_probe import updates
 from firstdone_probe.prober import Prober
 from firstdone_probe.publication import summary

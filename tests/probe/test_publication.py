@@ -1,6 +1,6 @@
 """The one line that `kubectl describe node` shows."""
 
-from firstdone.api.formats.profile import Device, Figure, Outcome, Profile
+from firstdone.formats.profile import Device, Figure, Outcome, Profile
 from firstdone_probe.publication import summary
 
 FAST = Figure(value=2e9)

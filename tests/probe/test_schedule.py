@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from firstdone.api.formats.profile import Device, Figure, Link, Outcome, Pair, Pcie
+from firstdone.formats.profile import Device, Figure, Link, Outcome, Pair, Pcie
 from firstdone_probe import updates
 from firstdone_probe.messages import Survey
 from firstdone_probe.schedule import Schedule, reason_to_wait

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from firstdone.api.formats.profile import Device
+from firstdone.formats.profile import Device
 from firstdone_probe.host.limits import Memory
 from firstdone_probe.scratch import DEFAULT_SIZE, NoRoomError, Scratch
 

@@ -3,9 +3,9 @@
 import pytest
 
 from firstdone.controller import forecaster
-from firstdone.placement.policy import Mode
+from firstdone.scheduler.settings import Mode
 from tests.builders import NOW, node, pod, timestamp
-from tests.placement.asking import BUSY, FAST, owner, parsed
+from tests.scheduler.asking import BUSY, FAST, owner, parsed
 from tests.server.test_verbs import filtered, samples, serving
 
 
@@ -27,7 +27,7 @@ def test_a_hold_shows_as_an_idle_gpu_and_a_pod_with_its_times():
     assert values(client, "queue_start_timestamp_seconds", "workload") == {"job": NOW + 20}
     assert values(client, "queue_drain_seconds", "") == {None: 120}
 
-    client.extender.snapshot.remove_pod("default/job")
+    client.extender.cache.remove_pod("default/job")
     assert not any(values(client, "idle_gpus", "reason").values())
     assert values(client, "queue_start_timestamp_seconds", "workload") == {}
 
@@ -61,6 +61,6 @@ def test_the_series_are_bounded_whatever_the_cluster(monkeypatch):
 
 def test_a_forecast_that_fails_costs_only_its_own_metrics(monkeypatch):
     client = serving(Mode.PLAN, *BUSY)
-    client.extender.snapshot.put_pod(parsed(pod(tokens="20k")), NOW)
+    client.extender.cache.put_pod(parsed(pod(tokens="20k")), NOW)
     monkeypatch.setattr(forecaster, "waiting", None)
     assert values(client, "errors_total", "stage")["forecast"] == 1

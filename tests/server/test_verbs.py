@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from firstdone.controller.recent_scores import MOST_DECISIONS
-from firstdone.placement.policy import Mode
+from firstdone.scheduler.settings import Mode
 from firstdone.server import protocol, routes
 from firstdone.server.extender import Extender
 from firstdone.server.names import Directory, Names
@@ -163,7 +163,7 @@ def test_a_body_that_never_arrives_is_given_up_on(monkeypatch):
 
 def test_an_exception_in_estimating_passes_every_node_and_is_logged_and_counted(monkeypatch, caplog):
     client = serving()
-    monkeypatch.setattr(client.extender.snapshot, "estimate", lambda *_: 1 / 0)
+    monkeypatch.setattr(client.extender.cache, "estimate", lambda *_: 1 / 0)
     with caplog.at_level(logging.ERROR):
         assert (filtered(client, BIG)["NodeNames"], scored(client, BIG)) == (BOTH, {})
     assert "ZeroDivisionError" in caplog.text

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from firstdone.api.annotations import Declared
-from firstdone.api.keys import GPU_RESOURCE
-from firstdone.api.node import Node
-from firstdone.api.workload import Workload
-from firstdone.placement.policy import Policy
+from firstdone.kube.keys import GPU_RESOURCE
+from firstdone.scheduler.settings import Settings
 from firstdone.simulate.joblist import Submission
 from firstdone.simulate.scenario import build_scenario
+from firstdone.workload.annotations import Declared
+from firstdone.workload.node import Node
+from firstdone.workload.workload import Workload
 
 SIZES = {"small": 5e9, "large": 18e9}
 STARTUP = 5
@@ -60,7 +60,7 @@ def scenario(seed, *, jobs=600, nodes=12, node_gpus=(1,), job_gpus=(1,), load=0.
         )
         for n in range(jobs)
     ]
-    return build_scenario(machines, submissions, Policy())
+    return build_scenario(machines, submissions, Settings())
 
 
 def stretched(scenario, factor):
@@ -119,4 +119,4 @@ def small_case(seed):
         )
         for n in range(count)
     ]
-    return build_scenario(machines, submissions, Policy())
+    return build_scenario(machines, submissions, Settings())

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from firstdone.placement.policy import Policy
+from firstdone.scheduler.settings import Settings
 from firstdone.simulate.outcome import simulate
 from firstdone.simulate.scenario import build_scenario
 from tests.simulate import generating
@@ -26,7 +26,7 @@ def test_the_gain_is_the_same_with_every_time_longer(factor):
 def test_an_explicit_default_is_not_scaled():
     nodes, jobs = [node("fast", 100), node("slow", 5)], [lasting("a", 0, DAY), lasting("b", 1, DAY)]
     rows = [
-        simulate(build_scenario(nodes, jobs, Policy(max_wait=limit)), PLAN).runs[1].row
+        simulate(build_scenario(nodes, jobs, Settings(max_wait=limit)), PLAN).runs[1].row
         for limit in (None, HOUR)
     ]
     assert rows == [0, 1]
@@ -57,7 +57,7 @@ class TestMinutesAmongWeeks:
         lengths = random.choice([MINUTE, WEEK], 300, p=[0.85, 0.15])
         arrivals = random.uniform(0, lengths.sum() / 3.5 / 0.8, len(lengths))
         jobs = [lasting(str(n), arrivals[n], int(length)) for n, length in enumerate(lengths)]
-        scenario = build_scenario(nodes, jobs, Policy())
+        scenario = build_scenario(nodes, jobs, Settings())
         plan, alone = (
             np.array([run.finish for run in simulate(scenario, policy).runs]) - arrivals
             for policy in (PLAN, ANY_FREE)

@@ -1,6 +1,6 @@
 import pytest
 
-from firstdone.api.quantities import BadValueError
+from firstdone.kube.quantities import BadValueError
 from firstdone.simulate.joblist import MOST_JOBS, read_jobs
 
 HEADER = "name,arrival_s,model_size,tokens"

@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 from firstdone.cluster import config_map
-from firstdone.simulate.dispatchers import PolicyName
+from firstdone.simulate.dispatchers import Strategy
 from tests.builders import bound, mounting, node, owned_by, pod, timestamp
 from tests.claims import H100, claim_template, claiming, device_class, dra_node
 from tests.estimate.learned.finishing import WORK, School, declared
-from tests.report.stored import history_of
 from tests.simulate.finished import DAWN, FAST, SLOW, firstdone, listed, ran
+from tests.simulate.report.stored import history_of
 
 NOT_INSTALLED = {"schedulerName": "default-scheduler"}
 
@@ -125,7 +125,7 @@ def test_a_nodes_clock_does_not_change_a_run_time(simulate):
     assert runs(simulate([FAST], [behind])) == {"behind": ("fast", 0, 50)}
 
 
-@pytest.mark.parametrize("policy", PolicyName)
+@pytest.mark.parametrize("policy", Strategy)
 def test_a_pod_keeps_to_its_selector_its_tolerations_and_its_volume(simulate, policy):
     tainted = node("fastest", decode_speed=400, spec={"taints": [{"key": "team", "effect": "NoSchedule"}]})
     pods = [

@@ -3,19 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from firstdone.api.annotations import Declared
-from firstdone.api.keys import GPU_RESOURCE
-from firstdone.api.node import Node
-from firstdone.api.objects import Taint
-from firstdone.api.workload import Workload
-from firstdone.placement.policy import Policy
-from firstdone.simulate.dispatchers import PolicyName
+from firstdone.kube.keys import GPU_RESOURCE
+from firstdone.kube.objects import Taint
+from firstdone.scheduler.settings import Settings
+from firstdone.simulate.dispatchers import Strategy
 from firstdone.simulate.joblist import Submission
 from firstdone.simulate.outcome import simulate
 from firstdone.simulate.scenario import build_scenario
+from firstdone.workload.annotations import Declared
+from firstdone.workload.node import Node
+from firstdone.workload.workload import Workload
 from tests.simulate import generating
 
-ANY_FREE, FASTEST_FREE, SCORE, PLAN = PolicyName
+ANY_FREE, FASTEST_FREE, SCORE, PLAN = Strategy
 
 
 def node(name, speed, *, disk=1e9, memory=80e9, gpus=1, **rest):
@@ -29,7 +29,7 @@ def job(name, arrival, tokens, *, actual=None, priority=0, **work):
 
 
 def schedule(nodes, jobs, policy=PLAN):
-    scenario = build_scenario(nodes, jobs, Policy())
+    scenario = build_scenario(nodes, jobs, Settings())
     return {
         run.task.name: (scenario.nodes[run.row], round(run.start, 6), round(run.finish, 6))
         for run in simulate(scenario, policy).runs
@@ -51,7 +51,7 @@ class TestTheBaselines:
         jobs = [job("a", 0, 100, model_size=20e9), job("b", 1, 100, model_size=20e9), job("c", 2, 100)]
         assert schedule(nodes, jobs, ANY_FREE)["c"] == ("small", 2, 3)
 
-    @pytest.mark.parametrize("policy", PolicyName)
+    @pytest.mark.parametrize("policy", Strategy)
     def test_priority_goes_first(self, policy):
         jobs = [job("a", 0, 1000), job("low", 1, 100), job("high", 2, 1000, priority=1)]
         assert schedule([node("only", 100)], jobs, policy)["high"] == ("only", 10, 20)
@@ -115,7 +115,7 @@ class TestThePlan:
 
     def test_it_beats_the_baselines_in_a_burst(self):
         scenario = generating.scenario(0, jobs=120, nodes=5)
-        *baselines, plan = (simulate(scenario, policy).mean for policy in PolicyName)
+        *baselines, plan = (simulate(scenario, policy).mean for policy in Strategy)
         assert plan * 1.3 < min(baselines)
 
 
@@ -124,7 +124,7 @@ def test_every_job_runs_once_for_its_time_and_no_gpu_is_shared(seed):
     scenario = generating.scenario(
         seed, jobs=90, nodes=2 + seed, node_gpus=(1, 2, 4), job_gpus=(1, 1, 2, 4), load=3, burst=90
     )
-    for policy in PolicyName:
+    for policy in Strategy:
         runs = simulate(scenario, policy).runs
         assert len(runs) + len(scenario.unplaced) == 90
         for run in runs:
@@ -149,7 +149,7 @@ def test_what_a_job_really_generates_changes_nothing_before_it_ends():
 
 def test_the_summary_is_of_completion_times():
     jobs = [job("a", 10, 1000), job("b", 10, 1000), job("c", 45, 500)]
-    outcome = simulate(build_scenario([node("only", 100)], jobs, Policy()), SCORE)
+    outcome = simulate(build_scenario([node("only", 100)], jobs, Settings()), SCORE)
     summary = outcome.mean, outcome.median, outcome.p99, outcome.gpu_seconds, outcome.gpu_use
     assert np.allclose(summary, [35 / 3, 10, 20, 25, 25 / 40])
 

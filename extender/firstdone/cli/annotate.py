@@ -6,17 +6,17 @@ from typing import Annotated
 
 import typer
 
-from firstdone.api import keys
-from firstdone.api.annotations import pod_values
-from firstdone.api.objects import PodObject
-from firstdone.api.quantities import BadValueError, quoted
 from firstdone.cli import common
-from firstdone.cli.annotating.lookup import Lookup
-from firstdone.cli.annotating.manifest import Manifest
-from firstdone.cli.annotating.proposal import Proposal, propose
-from firstdone.cli.controllers import made_from, name_of
-from firstdone.cli.templates import PodTemplate, dotted, part, templates_in, why_unread
 from firstdone.cluster.files import Document, convert
+from firstdone.kube import keys
+from firstdone.kube.objects import PodObject
+from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.manifests.annotating.lookup import Lookup
+from firstdone.manifests.annotating.manifest import Manifest
+from firstdone.manifests.annotating.proposal import Proposal, propose
+from firstdone.manifests.controllers import made_from, name_of
+from firstdone.manifests.templates import PodTemplate, dotted, part, templates_in, why_unread
+from firstdone.workload.annotations import pod_values
 
 app = typer.Typer(add_completion=False)
 

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
-from firstdone.api.quantities import BadValueError, quoted
-from firstdone.api.workload import Workload
 from firstdone.estimate.crossover import Crossover, Line
+from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.workload.workload import Workload
 
 # Blue and orange, which colour-blind readers tell apart.
 COLOURS = ("#0072b2", "#d55e00")

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
-from firstdone.api.node import Node, read_node
-from firstdone.api.quantities import BadValueError, parse_count, parse_duration, parse_named
-from firstdone.cluster.client import Api, ApiError
 from firstdone.cluster.contents import Objects, objects_in_cluster, objects_in_file
-from firstdone.placement.policy import AUTO, Policy
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.quantities import BadValueError, parse_count, parse_duration, parse_named
+from firstdone.scheduler.settings import AUTO, Settings
+from firstdone.workload.node import Node, read_node
 
 BAD_INPUT = 2
 UNREACHABLE = 1
@@ -111,8 +111,8 @@ def _parse_default_max_wait(text: str) -> float | None:
 
 def parse_policy(
     tie: str, default_tokens: str, default_max_wait: str, scheduler: str, series_for_all: bool = False
-) -> Policy:
-    return Policy(
+) -> Settings:
+    return Settings(
         tie=parse_tie(tie),
         default_tokens=parse_named("--default-tokens", default_tokens, parse_count),
         max_wait=parse_named("--default-max-wait", default_max_wait, _parse_default_max_wait),
@@ -121,13 +121,13 @@ def parse_policy(
     )
 
 
-def with_resources(policy: Policy, gpus: list[str] | None, others: list[str] | None) -> Policy:
+def with_resources(settings: Settings, gpus: list[str] | None, others: list[str] | None) -> Settings:
     gpu_names, other_names = (
         frozenset(" ".join(each or ()).replace(",", " ").split()) for each in (gpus, others)
     )
     if both := gpu_names & other_names:
         raise BadValueError(f"{min(both)} is given to both --gpu-resource and --not-gpu-resource; keep one")
-    return replace(policy, gpu_names=gpu_names, other_names=other_names)
+    return replace(settings, gpu_names=gpu_names, other_names=other_names)
 
 
 def open_source(kubeconfig: Path | None, fleet: Path | None, context: str | None = None) -> Api | Path:

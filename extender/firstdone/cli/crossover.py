@@ -10,21 +10,21 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from firstdone.api import keys
-from firstdone.api.annotations import POD_KEYS, parse_workload
-from firstdone.api.node import offers
-from firstdone.api.quantities import BadValueError, quoted
-from firstdone.api.resources import MOST_GPUS, gpus_in
-from firstdone.api.units import duration
 from firstdone.cli import common
-from firstdone.cluster.contents import build_snapshot
+from firstdone.cluster.contents import build_cache
 from firstdone.estimate.crossover import Crossover, Line, find_crossover, line_of
 from firstdone.estimate.hardware.cards import gpus_offered, has_gpu
 from firstdone.estimate.hardware.fleet import Fleet
 from firstdone.estimate.memory import misfit_reason
 from firstdone.estimate.seconds import Source
 from firstdone.estimate.totals import Estimates
-from firstdone.placement.policy import Policy
+from firstdone.kube import keys
+from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.kube.units import duration
+from firstdone.scheduler.settings import Settings
+from firstdone.workload.annotations import POD_KEYS, parse_workload
+from firstdone.workload.node import offers
+from firstdone.workload.resources import MOST_GPUS, gpus_in
 
 app = typer.Typer(add_completion=False)
 
@@ -69,21 +69,21 @@ def command(
             for key in POD_KEYS
             if (value := invocation.params.get(key.replace("-", "_"))) is not None
         }
-        policy = Policy(tie=common.parse_tie(tie))
+        settings = Settings(tie=common.parse_tie(tie))
         if plot and not find_spec("matplotlib"):
             raise BadValueError("--plot needs matplotlib, which comes with firstdone's `plot` extra")
-        snapshot = build_snapshot(
-            common.load_objects(kubeconfig, fleet, context, pods=False), policy, time.time()
+        cache = build_cache(
+            common.load_objects(kubeconfig, fleet, context, pods=False), settings, time.time()
         )
-        rows = _rows(nodes, snapshot.fleet)
-        pair = [snapshot.fleet.nodes[row] for row in rows]
+        rows = _rows(nodes, cache.fleet)
+        pair = [cache.fleet.nodes[row] for row in rows]
         common.warn_of_nodes(pair)
         resource = next(
             (found[0] for node in pair if (found := gpus_in(node.allocatable))), keys.GPU_RESOURCE
         )
         gpus = int(any(map(has_gpu, pair))) if gpus is None else gpus
         work = parse_workload(flags | {"tokens": "1M"}, prefix="--", gpus=gpus, gpu_resource=resource)
-        estimates = snapshot.estimator.estimate(work, rows=np.array(rows))
+        estimates = cache.estimator.estimate(work, rows=np.array(rows))
         lines = [line_of(name, estimates, index) for index, name in enumerate(nodes)]
 
         out = {}
@@ -99,20 +99,20 @@ def command(
         elif notes := list(_unknowns(nodes, estimates)):
             result = Crossover()
         else:
-            result = find_crossover(*lines, tie=policy.tie)
+            result = find_crossover(*lines, tie=settings.tie)
 
         if plot and notes:
             raise BadValueError(f"there is nothing to plot. {' '.join(notes)}")
         if plot:
             from firstdone.cli.chart import draw
 
-            draw(plot, lines, result, work=estimates.work, tie=policy.tie)
+            draw(plot, lines, result, work=estimates.work, tie=settings.tie)
     if output is common.Format.JSON:
         for note in notes:
             common.warn(note)
         common.print_json(result._asdict())
     else:
-        print("\n".join(notes or [*_lines(lines, estimates), "", *_verdict(result, policy.tie)]))
+        print("\n".join(notes or [*_lines(lines, estimates), "", *_verdict(result, settings.tie)]))
 
 
 def _rows(names: tuple[str, str], fleet: Fleet) -> list[int]:

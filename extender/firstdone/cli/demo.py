@@ -10,11 +10,9 @@ import typer
 import yaml
 from rich.text import Text
 
-from firstdone.api.moments import timestamp
 from firstdone.cli.queue import View, look_at
 from firstdone.cli.timetable import timetable
 from firstdone.cluster import config_map
-from firstdone.cluster.client import ApiError
 from firstdone.cluster.contents import objects_in_cluster
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.errors import LocalClusterError
@@ -25,9 +23,11 @@ from firstdone.demo.scenario import CONTROLLERS, CPU_JOB, GPU_JOBS, REFERENCE_NO
 from firstdone.demo.screen import Screen
 from firstdone.demo.this_machine import NotMeasuredError, measure_this_machine
 from firstdone.demo.tour import Tour, follow, prepare
-from firstdone.placement.policy import Policy
-from firstdone.report.page import page
-from firstdone.report.summary import make_report
+from firstdone.kube.client import ApiError
+from firstdone.kube.moments import timestamp
+from firstdone.scheduler.settings import Settings
+from firstdone.simulate.report.page import page
+from firstdone.simulate.report.summary import make_report
 
 app = typer.Typer(add_completion=False)
 
@@ -90,14 +90,14 @@ def _run(screen: Screen, *, version: str, keep: bool) -> None:
 
 def _as_lines(view: View) -> Text:
     """Wrapped, where `queue` leaves long reasons to the terminal."""
-    text = timetable(view.forecast, view.policy, view.scale)
+    text = timetable(view.forecast, view.settings, view.scale)
     text.no_wrap, text.overflow = False, "fold"
     return text
 
 
 def _report(screen: Screen, plane: ControlPlane, *, since: int) -> None:
     history = config_map.fetch_history(plane.api).history()
-    report = make_report(objects_in_cluster(plane.api), history, Policy(), time.time(), since=since)
+    report = make_report(objects_in_cluster(plane.api), history, Settings(), time.time(), since=since)
     screen.output(
         "Was the hold worth it?",
         f"report --since {timestamp(since)}",

@@ -8,28 +8,28 @@ from typing import Annotated, Any
 import msgspec
 import typer
 
-from firstdone.api import keys
-from firstdone.api.annotations import POD_KEYS
-from firstdone.api.objects import Meta, PodObject, PodSpec
-from firstdone.api.priorities import PriorityClasses
-from firstdone.api.quantities import BadValueError, parse_named
 from firstdone.cli import common
-from firstdone.cli.inquiry import Answer, Inquiry
-from firstdone.cli.named import find_named
 from firstdone.cli.ranking import print_answers
 from firstdone.cli.running import given_flags, running_policy
-from firstdone.cli.subject import Subject, Subjects, read_manifest
 from firstdone.cluster.contents import (
     Objects,
     add_unmade,
-    build_snapshot,
+    build_cache,
     objects_in_cluster,
     objects_in_file,
 )
+from firstdone.controller.account import inferred_values
 from firstdone.estimate.formula import FORMULA
-from firstdone.placement.account import inferred_values
-from firstdone.placement.policy import Mode
-from firstdone.placement.prospects import Explanation, Prospect
+from firstdone.explain.inquiry import Answer, Inquiry
+from firstdone.explain.node_results import Explanation, NodeResult
+from firstdone.kube import keys
+from firstdone.kube.objects import Meta, PodObject, PodSpec
+from firstdone.kube.priorities import PriorityClasses
+from firstdone.kube.quantities import BadValueError, parse_named
+from firstdone.manifests.named import find_named
+from firstdone.manifests.subject import Subject, Subjects, read_manifest
+from firstdone.scheduler.settings import Mode
+from firstdone.workload.annotations import POD_KEYS
 
 app = typer.Typer(add_completion=False)
 
@@ -108,24 +108,24 @@ def command(
             raise BadValueError("give a pod's name or --filename, not both")
         if not (name or filename or flags):
             raise BadValueError("give a pod's name, -f FILE, or flags such as --model-size 20Gi --tokens 5k")
-        policy = common.parse_policy(tie, default_tokens, default_max_wait, scheduler_name, series_for_all)
-        policy = common.with_resources(policy, gpu_resource, not_gpu_resource)
+        settings = common.parse_policy(tie, default_tokens, default_max_wait, scheduler_name, series_for_all)
+        settings = common.with_resources(settings, gpu_resource, not_gpu_resource)
         read = read_manifest(filename, namespace) if filename else None
         source = common.open_source(kubeconfig, fleet, context)
         objects = objects_in_file(source) if isinstance(source, Path) else objects_in_cluster(source)
         named, now = find_named(source, objects, name, namespace) if name else None, time.time()
         if running := running_policy(source, objects, now)[0]:
-            policy = replace(running, mode=Mode.PLAN, **given_flags(invocation, policy))
+            settings = replace(running, mode=Mode.PLAN, **given_flags(invocation, settings))
             if running.mode is not Mode.PLAN:
                 common.warn(f"the extender is in {running.mode} mode; this is what plan mode would do")
-        manifest = read or named or _by_flags(namespace, policy.scheduler)
+        manifest = read or named or _by_flags(namespace, settings.scheduler)
         classes = PriorityClasses(
             [*manifest.beside.priority_classes, *objects.priority_classes], objects.pods
         )
-        snapshot = build_snapshot(objects, policy, now)
-        common.warn_of_nodes(snapshot.fleet.nodes)
-        add_unmade(snapshot, manifest.beside)
-        inquiry = Inquiry(snapshot, classes, flags, gpus, now)
+        cache = build_cache(objects, settings, now)
+        common.warn_of_nodes(cache.fleet.nodes)
+        add_unmade(cache, manifest.beside)
+        inquiry = Inquiry(cache, classes, flags, gpus, now)
         if (
             not (name or filename or (reuse_server and POD_KEYS["reuse-server"](reuse_server)))
             and gpus is None
@@ -144,7 +144,7 @@ def command(
         workloads = [_identity(each) | _answer_as_json(each) for each in answers]
         common.print_json(_answer_as_json(answers[0]) | {"workloads": workloads})
     else:
-        print_answers(answers, default_tokens=policy.default_tokens, limit=limit)
+        print_answers(answers, default_tokens=settings.default_tokens, limit=limit)
 
 
 def _by_flags(namespace: str | None, scheduler: str) -> Subjects:
@@ -209,7 +209,7 @@ def _as_json(explanation: Explanation) -> dict[str, Any]:
     }
 
 
-def _prospect_as_json(prospect: Prospect) -> dict[str, Any]:
+def _prospect_as_json(prospect: NodeResult) -> dict[str, Any]:
     fits = prospect.reason is None
     seconds = {
         "wait": prospect.wait,

@@ -9,17 +9,17 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from firstdone.api.quantities import BadValueError, quoted
-from firstdone.api.units import time_unit
-from firstdone.placement.forecast.turns import Forecast, Slot, Standing
+from firstdone.forecast.turns import Forecast, ForecastRow, PodState
+from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.kube.units import time_unit
 
 # Colours that colour-blind readers tell apart.
 _COLOURS = {
-    Standing.RUNNING: "#bbbbbb",
-    Standing.STARTING: "#009e73",
-    Standing.HELD: "#e69f00",
-    Standing.QUEUED: "#56b4e9",
-    Standing.UNPLANNED: "#cc79a7",
+    PodState.RUNNING: "#bbbbbb",
+    PodState.STARTING: "#009e73",
+    PodState.HELD: "#e69f00",
+    PodState.QUEUED: "#56b4e9",
+    PodState.UNPLANNED: "#cc79a7",
 }
 # More than this would overlap.
 MOST_NAMED_LANES = 48
@@ -63,13 +63,13 @@ def draw(file: Path, forecast: Forecast) -> None:
         raise BadValueError(f"--plot is {quoted(str(file))}: {error}") from None
 
 
-def _lanes(slots: Sequence[Slot]) -> Iterator[tuple[str, list[Slot]]]:
+def _lanes(slots: Sequence[ForecastRow]) -> Iterator[tuple[str, list[ForecastRow]]]:
     """Each GPU's node and pods. Which of a node's GPUs a pod gets is not known, so it is any that is free."""
-    nodes: dict[str, list[list[Slot]]] = defaultdict(list)
+    nodes: dict[str, list[list[ForecastRow]]] = defaultdict(list)
     for slot in sorted(slots, key=lambda slot: slot.start or 0):
         lanes = nodes[slot.node or ""]
         free = [lane for lane in lanes if (lane[-1].finish or math.inf) <= (slot.start or 0)]
-        lanes += (more := [list[Slot]() for _ in range(slot.pod.gpus - len(free))])
+        lanes += (more := [list[ForecastRow]() for _ in range(slot.pod.gpus - len(free))])
         for lane in [*free, *more][: slot.pod.gpus]:
             lane.append(slot)
     return ((node, lane) for node in sorted(nodes) for lane in nodes[node])

@@ -7,11 +7,11 @@ from msgspec.structs import asdict, astuple
 from rich.console import Console
 from rich.table import Table as Grid
 
-from firstdone.api.formats.speeds import Entry, Series, Summary, Table, WorkKind
-from firstdone.api.keys import GPU_RESOURCE
-from firstdone.api.units import duration
 from firstdone.cli import common
 from firstdone.estimate.learned.series import agrees, scatter
+from firstdone.formats.speeds import Entry, Series, Summary, Table, WorkKind
+from firstdone.kube.keys import GPU_RESOURCE
+from firstdone.kube.units import duration
 
 
 def print_table(table: Table, *, as_json: bool) -> None:

@@ -8,13 +8,13 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from firstdone.api.node import Node
-from firstdone.api.quantities import BadValueError, quoted
-from firstdone.api.units import duration
 from firstdone.cli import common
 from firstdone.diagnosis.advice import Diagnosis, diagnose
 from firstdone.diagnosis.bottleneck import GB
 from firstdone.estimate.hardware.cards import gpu_name
+from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.kube.units import duration
+from firstdone.workload.node import Node
 
 app = typer.Typer(add_completion=False)
 

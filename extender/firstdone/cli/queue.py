@@ -14,17 +14,17 @@ import typer
 from rich.console import Console
 from rich.live import Live
 
-from firstdone.api import keys
-from firstdone.api.pod import pod_uid
-from firstdone.api.quantities import BadValueError, parse_duration, parse_named
 from firstdone.cli import common
 from firstdone.cli.running import given_flags, running_policy
 from firstdone.cli.timetable import timetable
-from firstdone.cluster.client import Api, ApiError
-from firstdone.cluster.contents import build_snapshot, objects_in_cluster, objects_in_file
-from firstdone.placement.forecast.outlook import Outlook, gpus_of
-from firstdone.placement.forecast.turns import Forecast, forecast
-from firstdone.placement.policy import Mode, Policy
+from firstdone.cluster.contents import build_cache, objects_in_cluster, objects_in_file
+from firstdone.forecast.outlook import Outlook, gpus_of
+from firstdone.forecast.turns import Forecast, forecast
+from firstdone.kube import keys
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.quantities import BadValueError, parse_duration, parse_named
+from firstdone.scheduler.settings import Mode, Settings
+from firstdone.workload.pod import pod_uid
 
 app = typer.Typer(add_completion=False)
 
@@ -38,7 +38,7 @@ class View(NamedTuple):
     # The moment from which its seconds count.
     now: float
     forecast: Forecast
-    policy: Policy
+    settings: Settings
     scale: float | None
     # They are those of the running extender, but for any that a flag overrode.
     settings_read: bool
@@ -104,24 +104,24 @@ def command(
 
 
 def look_at(source: Api | Path, given: dict[str, Any] | None = None, namespace: str | None = None) -> View:
-    """`given` has the fields of `Policy` that override the extender's."""
+    """`given` has the fields of `Settings` that override the extender's."""
     objects = objects_in_file(source) if isinstance(source, Path) else objects_in_cluster(source)
     now = time.time()
     running, warnings = running_policy(source, objects, now)
-    policy = replace(running or Policy(), **given or {})
+    settings = replace(running or Settings(), **given or {})
     preparing = {pod_uid(pod) for pod in objects.pods if pod.status.phase == "Pending"}
-    snapshot = build_snapshot(objects, policy, now)
-    snapshot.rescale()
-    warnings += [f"node {node.name}: {each}" for node in snapshot.fleet.nodes for each in node.warnings]
-    bound, pending, idle = forecast(Outlook(snapshot, now), preparing=preparing)
+    cache = build_cache(objects, settings, now)
+    cache.rescale()
+    warnings += [f"node {node.name}: {each}" for node in cache.fleet.nodes for each in node.warnings]
+    bound, pending, idle = forecast(Outlook(cache, now), preparing=preparing)
     bound, pending = (
         [each for each in slots if namespace in (None, each.pod.namespace)] for slots in (bound, pending)
     )
-    return View(now, Forecast(bound, pending, idle), policy, snapshot.scale, running is not None, warnings)
+    return View(now, Forecast(bound, pending, idle), settings, cache.scale, running is not None, warnings)
 
 
 def print_view(view: View) -> None:
-    Console(soft_wrap=True).print(timetable(view.forecast, view.policy, view.scale))
+    Console(soft_wrap=True).print(timetable(view.forecast, view.settings, view.scale))
 
 
 def _look_and_draw(
@@ -152,7 +152,7 @@ def _watch(look: Callable[[], View], output: common.Format, pause: float) -> Non
             for warning in (each for each in warnings if each not in said):
                 common.warn(warning)
             if view and live:
-                live.update(timetable(view.forecast, view.policy, view.scale), refresh=True)
+                live.update(timetable(view.forecast, view.settings, view.scale), refresh=True)
             elif view and output is common.Format.JSON:
                 print(json.dumps(_as_json(view), allow_nan=False))
             elif view:
@@ -180,7 +180,7 @@ def _as_json(view: View) -> dict[str, Any]:
         ],
         "idle": [each._asdict() for each in view.forecast.idle],
         "settings_read": view.settings_read,
-        "mode": view.policy.mode,
+        "mode": view.settings.mode,
         "time_scale_s": view.scale,
-        "default_max_wait_s": view.policy.default_max_wait(view.scale),
+        "default_max_wait_s": view.settings.default_max_wait(view.scale),
     }

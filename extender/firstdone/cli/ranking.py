@@ -7,13 +7,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from firstdone.api.units import counted, duration
-from firstdone.cli.inquiry import Answer
 from firstdone.cli.listing import printable
+from firstdone.controller.account import describe, inferred_values
 from firstdone.estimate.seconds import Source
-from firstdone.placement.account import describe, inferred_values
-from firstdone.placement.forecast.completions import Completions
-from firstdone.placement.prospects import Explanation, Prospect, some_of
+from firstdone.explain.inquiry import Answer
+from firstdone.explain.node_results import Explanation, NodeResult, some_of
+from firstdone.forecast.completions import Completions
+from firstdone.kube.units import counted, duration
 
 BAR_WIDTH = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -101,7 +101,7 @@ def _work(explanation: Explanation, default_tokens: float) -> str:
     return ", ".join(part for part in parts if part)
 
 
-def _table(prospects: list[Prospect]) -> Table:
+def _table(prospects: list[NodeResult]) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading in ("node", "score", "done in", "term", "seconds", "", "figure"):
         table.add_column(
@@ -126,7 +126,7 @@ def _table(prospects: list[Prospect]) -> Table:
     return table
 
 
-def _terms(prospect: Prospect) -> list[tuple[str, float, str]]:
+def _terms(prospect: NodeResult) -> list[tuple[str, float, str]]:
     wait = [("wait", prospect.wait, "planned")] if prospect.wait else []
     words = {Source.LEARNED.word: f"learned, {prospect.jobs} job{'' if prospect.jobs == 1 else 's'}"}
     return wait + [

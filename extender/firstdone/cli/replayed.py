@@ -4,20 +4,20 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from firstdone.api.formats.history import PodHistory
-from firstdone.api.formats.versions import UnreadableError
-from firstdone.api.node import Node, read_node
-from firstdone.api.quantities import BadValueError, quoted
-from firstdone.api.units import counted
 from firstdone.cli import common
 from firstdone.cluster import config_map, contents
 from firstdone.cluster.contents import Objects
-from firstdone.placement.policy import Policy
+from firstdone.formats.history import PodHistory
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.kube.units import counted
+from firstdone.scheduler.settings import Settings
 from firstdone.simulate import pods
 from firstdone.simulate.joblist import MOST_JOBS
 from firstdone.simulate.scenario import empty_cluster
 from firstdone.simulate.sources import read_source
 from firstdone.simulate.submission import Bystander, Submission
+from firstdone.workload.node import Node, read_node
 
 # Of the pods whose annotations are refused.
 MOST_WARNINGS = 5
@@ -34,7 +34,7 @@ class Replayed(NamedTuple):
 
 
 def load_replayed(
-    jobs: Path, policy: Policy, *, kubeconfig: Path | None, fleet: Path | None, context: str | None
+    jobs: Path, settings: Settings, *, kubeconfig: Path | None, fleet: Path | None, context: str | None
 ) -> Replayed:
     """A file of pods that has nodes too needs no fleet."""
     source = read_source(jobs)
@@ -45,7 +45,7 @@ def load_replayed(
     nodes = [read_node(node) for node in known.nodes]
     common.warn_of_nodes(nodes)
     if isinstance(source, Objects):
-        given = _from_pods(jobs, source, nodes, known, policy)
+        given = _from_pods(jobs, source, nodes, known, settings)
     else:
         given = Replayed(nodes, known, source[0], [])
         for warning in source[1]:
@@ -92,14 +92,16 @@ def _fleet(kubeconfig: Path | None, fleet: Path | None, context: str | None) -> 
     return known
 
 
-def _from_pods(path: Path, source: Objects, nodes: list[Node], known: Objects, policy: Policy) -> Replayed:
+def _from_pods(
+    path: Path, source: Objects, nodes: list[Node], known: Objects, settings: Settings
+) -> Replayed:
     known.related = {
         kind: [*known.related.get(kind, ()), *source.related.get(kind, ())]
         for kind in known.related | source.related
     }
     known.speeds = known.speeds if known.speeds.document else source.speeds
-    snapshot = empty_cluster(nodes, policy, known)
-    found = pods.gather(snapshot, source, _readable(source.history), time.time())
+    cache = empty_cluster(nodes, settings, known)
+    found = pods.gather(cache, source, _readable(source.history), time.time())
     warn_of_pods(found)
     jobs, others = (
         [pod for pod in found.pods if pods.is_job(pod)],

@@ -9,20 +9,20 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from firstdone.api.formats.history import PodHistory
-from firstdone.api.formats.versions import UnreadableError
-from firstdone.api.keys import SCHEDULER_NAME
-from firstdone.api.moments import EXAMPLE, is_moment, parse_moment, unix_time
-from firstdone.api.quantities import BadValueError, parse_duration, parse_named
 from firstdone.cli import common
 from firstdone.cli.replayed import warn_of_pods
 from firstdone.cli.running import given_flags, running_policy
 from firstdone.cluster import config_map, contents
-from firstdone.cluster.client import Api, ApiError
 from firstdone.estimate.estimator import DEFAULT_TIE, DEFAULT_TOKENS
-from firstdone.placement.policy import Policy
-from firstdone.report.page import page
-from firstdone.report.summary import as_json, make_report
+from firstdone.formats.history import PodHistory
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.keys import SCHEDULER_NAME
+from firstdone.kube.moments import EXAMPLE, is_moment, parse_moment, unix_time
+from firstdone.kube.quantities import BadValueError, parse_duration, parse_named
+from firstdone.scheduler.settings import Settings
+from firstdone.simulate.report.page import page
+from firstdone.simulate.report.summary import as_json, make_report
 
 app = typer.Typer(add_completion=False)
 
@@ -73,7 +73,7 @@ def command(
             report = make_report(
                 objects,
                 history,
-                replace(running or Policy(), **given),
+                replace(running or Settings(), **given),
                 now,
                 since=first,
                 until=last,

@@ -10,14 +10,14 @@ from typing import Annotated
 import typer
 import uvloop
 
-from firstdone.api import keys
-from firstdone.api.quantities import BadValueError
+from firstdone.cache.cache import Cache
 from firstdone.cli import common
-from firstdone.cluster.client import Api
-from firstdone.cluster.contents import build_snapshot
+from firstdone.cluster.contents import build_cache
 from firstdone.controller.queue import Queue
-from firstdone.placement.policy import Mode
-from firstdone.placement.snapshot import Snapshot
+from firstdone.kube import keys
+from firstdone.kube.client import Api
+from firstdone.kube.quantities import BadValueError
+from firstdone.scheduler.settings import Mode
 from firstdone.server.extender import Extender
 from firstdone.server.listeners import serve
 
@@ -57,17 +57,17 @@ def command(
     """Answer kube-scheduler's filter, prioritize and preempt calls."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     with common.refusing_bad_input():
-        policy = common.parse_policy(tie, default_tokens, default_max_wait, scheduler_name, series_for_all)
-        policy = replace(common.with_resources(policy, gpu_resource, not_gpu_resource), mode=mode)
+        settings = common.parse_policy(tie, default_tokens, default_max_wait, scheduler_name, series_for_all)
+        settings = replace(common.with_resources(settings, gpu_resource, not_gpu_resource), mode=mode)
         lease_name = _parse_lease(lease) if lease else None
         api = None
         if fleet:
-            snapshot = build_snapshot(common.load_objects(kubeconfig, fleet, context), policy, time.time())
-            common.warn_of_nodes(snapshot.fleet.nodes)
+            cache = build_cache(common.load_objects(kubeconfig, fleet, context), settings, time.time())
+            common.warn_of_nodes(cache.fleet.nodes)
         else:
-            api, snapshot = Api(kubeconfig, context), Snapshot(policy)
+            api, cache = Api(kubeconfig, context), Cache(settings)
         sockets = _listen("--listen", listen), _listen("--metrics-listen", metrics_listen)
-    extender = Extender(snapshot, clock=time.time, queue=Queue(snapshot) if api else None)
+    extender = Extender(cache, clock=time.time, queue=Queue(cache) if api else None)
     log.info("in %s mode on %s, with metrics on %s", mode, listen, metrics_listen)
     uvloop.run(serve(extender, sockets, api, lease_name))
 

@@ -16,19 +16,19 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from firstdone.api.keys import PREFIX, SCHEDULER_NAME
-from firstdone.api.node import Node
-from firstdone.api.quantities import BadValueError, quoted
-from firstdone.api.units import counted
 from firstdone.cli import common
 from firstdone.cli.replayed import Replayed, load_replayed
 from firstdone.estimate.estimator import DEFAULT_TIE, DEFAULT_TOKENS
-from firstdone.placement.reasons import Cause
+from firstdone.kube.keys import PREFIX, SCHEDULER_NAME
+from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.kube.units import counted
+from firstdone.scheduler.reasons import Cause
 from firstdone.simulate import EXAMPLE_FLEET, EXAMPLE_JOBS
-from firstdone.simulate.dispatchers import PolicyName
+from firstdone.simulate.dispatchers import Strategy
 from firstdone.simulate.outcome import PolicyResult, simulate
 from firstdone.simulate.purchases import added_nodes
 from firstdone.simulate.scenario import Scenario, build_scenario
+from firstdone.workload.node import Node
 
 # A warning names this many jobs or nodes, and counts the rest.
 MOST_NAMED = 10
@@ -53,9 +53,11 @@ def main(
     fleet: common.FleetFile = None,
     kubeconfig: common.Kubeconfig = None,
     context: common.Context = None,
-    policy: Annotated[
-        PolicyName | None,
-        typer.Option(case_sensitive=False, help="Run one and list its jobs. Default: compare all four."),
+    strategy: Annotated[
+        Strategy | None,
+        typer.Option(
+            "--policy", case_sensitive=False, help="Run one and list its jobs. Default: compare all four."
+        ),
     ] = None,
     add_node: Annotated[
         list[str] | None,
@@ -104,12 +106,12 @@ def main(
         build = partial(
             build_scenario,
             submissions=given.jobs,
-            policy=settings,
+            settings=settings,
             known=given.known,
             bystanders=given.bystanders,
             lengths_known=assume_durations,
         )
-        scenario, names = build([*given.nodes, *added], closed=removed), [policy] if policy else PolicyName
+        scenario, names = build([*given.nodes, *added], closed=removed), [strategy] if strategy else Strategy
         _report_gaps(scenario)
         _report_unusable(scenario, added)
         outcomes = [simulate(scenario, name, seed=seed) for name in names]
@@ -120,7 +122,8 @@ def main(
     unplanned = Counter(task.unplanned for task in scenario.tasks if task.unplanned)
     if output == common.Format.JSON:
         results = [
-            _as_json(scenario, outcome) | _before_as_json(before.get(outcome.policy)) for outcome in outcomes
+            _as_json(scenario, outcome) | _before_as_json(before.get(outcome.strategy))
+            for outcome in outcomes
         ]
         rest = {
             "unplaced": [{"name": name, "reason": reason} for name, reason in scenario.unplaced.items()],
@@ -128,17 +131,17 @@ def main(
             "added": [node.name for node in added],
             "removed": removed,
         }
-        common.print_json((results[0] if policy else {"policies": results}) | rest)
+        common.print_json((results[0] if strategy else {"policies": results}) | rest)
         return
     console = Console(highlight=False, markup=False, emoji=False)
-    if policy:
+    if strategy:
         console.print(_job_table(scenario, outcomes[0]), "")
     console.print(
         f"Time from arrival to finish, for {counted(len(scenario.tasks), 'job')} "
         f"on {counted(int(scenario.gpus.sum()), 'GPU')}"
     )
     console.print(_summary_table(outcomes))
-    if not policy:
+    if not strategy:
         console.print(_LEGEND, style="dim")
     if before:
         changes = [f"with {node.name}" for node in added] + [f"without {name}" for name in removed]
@@ -159,8 +162,8 @@ def _removed(given: Replayed, names: Sequence[str]) -> list[str]:
 
 
 def _before(
-    build: Callable[[], Scenario], names: Iterable[PolicyName], seed: int
-) -> dict[PolicyName, PolicyResult]:
+    build: Callable[[], Scenario], names: Iterable[Strategy], seed: int
+) -> dict[Strategy, PolicyResult]:
     """On the fleet as it is. Empty if that can run no job."""
     try:
         scenario = build()
@@ -215,7 +218,7 @@ def _report_unusable(scenario: Scenario, added: Sequence[Node]) -> None:
 
 def _as_json(scenario: Scenario, outcome: PolicyResult) -> dict[str, Any]:
     return {
-        "policy": outcome.policy,
+        "policy": outcome.strategy,
         "mean_s": outcome.mean,
         "median_s": outcome.median,
         "p99_s": outcome.p99,
@@ -260,7 +263,7 @@ def _summary_table(outcomes: Sequence[PolicyResult]) -> Table:
     table = _table(["policy"], ["mean", "median", "p99", "GPU hours", "GPU use", *["gain"] * compares])
     for outcome in outcomes:
         table.add_row(
-            outcome.policy,
+            outcome.strategy,
             *map(_seconds, (outcome.mean, outcome.median, outcome.p99)),
             f"{outcome.gpu_seconds / 3600:,.2f}",
             f"{outcome.gpu_use:.0%}",
@@ -269,17 +272,17 @@ def _summary_table(outcomes: Sequence[PolicyResult]) -> Table:
     return table
 
 
-def _change_table(before: Mapping[PolicyName, PolicyResult], outcomes: Sequence[PolicyResult]) -> Table:
+def _change_table(before: Mapping[Strategy, PolicyResult], outcomes: Sequence[PolicyResult]) -> Table:
     table = _table(["policy"], ["before", "after", "change"])
     for outcome in outcomes:
         old, new = (
             {run.key: run.finish - run.task.job.created for run in each.runs}
-            for each in (before[outcome.policy], outcome)
+            for each in (before[outcome.strategy], outcome)
         )
         if both := old.keys() & new.keys():
             was, now = (fmean(times[key] for key in both) for times in (old, new))
             table.add_row(
-                outcome.policy, _seconds(was), _seconds(now), f"{now / was - 1:+.0%}" if was else ""
+                outcome.strategy, _seconds(was), _seconds(now), f"{now / was - 1:+.0%}" if was else ""
             )
     return table
 

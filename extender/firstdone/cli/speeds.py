@@ -11,17 +11,17 @@ import typer
 import yaml
 from msgspec.structs import replace
 
-from firstdone.api.formats.speeds import CONFIG_MAP, Entry, Series, Table
-from firstdone.api.formats.versions import UnreadableError
-from firstdone.api.keys import NAMESPACE
-from firstdone.api.names import model_keys
-from firstdone.api.quantities import BadValueError
 from firstdone.cli import common
 from firstdone.cli.listing import print_table
 from firstdone.cluster import config_map
-from firstdone.cluster.client import Api
 from firstdone.cluster.files import Document, read_documents
 from firstdone.estimate.learned.table import merged
+from firstdone.formats.speeds import CONFIG_MAP, Entry, Series, Table
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube.client import Api
+from firstdone.kube.keys import NAMESPACE
+from firstdone.kube.quantities import BadValueError
+from firstdone.models.names import model_keys
 
 app = typer.Typer(add_completion=False)
 

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from firstdone.api.keys import GPU_RESOURCE
-from firstdone.api.units import duration
 from firstdone.cli.listing import printable
-from firstdone.placement.forecast.idle import Idle
-from firstdone.placement.forecast.outlook import gpus_of
-from firstdone.placement.forecast.turns import Forecast, Slot, Standing
-from firstdone.placement.policy import Policy
-from firstdone.placement.prospects import some_of
+from firstdone.explain.node_results import some_of
+from firstdone.forecast.idle import Idle
+from firstdone.forecast.outlook import gpus_of
+from firstdone.forecast.turns import Forecast, ForecastRow, PodState
+from firstdone.kube.keys import GPU_RESOURCE
+from firstdone.kube.units import duration
+from firstdone.scheduler.settings import Settings
 
-_STYLES = {Standing.HELD: "cyan", Standing.UNPLANNED: "yellow", Standing.STUCK: "red"}
+_STYLES = {PodState.HELD: "cyan", PodState.UNPLANNED: "yellow", PodState.STUCK: "red"}
 
 
-def timetable(forecast: Forecast, policy: Policy, scale: float | None) -> Text:
+def timetable(forecast: Forecast, settings: Settings, scale: float | None) -> Text:
     slots = [*forecast.bound, *forecast.pending]
     text = Text(no_wrap=True, overflow="ellipsis", end="\n")
     if slots:
@@ -33,10 +33,10 @@ def timetable(forecast: Forecast, policy: Policy, scale: float | None) -> Text:
         heading, *lines = _aligned([("IDLE GPUS", "NODE", "REASON"), *_idle_rows(forecast.idle)])
         text.append(heading, "dim").append("".join(lines) + "\n")
     measure = f"a time scale of {duration(scale)}" if scale else "no time scale yet"
-    return text.append(_summary(slots), "bold").append(f" In {policy.mode} mode, with {measure}.", "dim")
+    return text.append(_summary(slots), "bold").append(f" In {settings.mode} mode, with {measure}.", "dim")
 
 
-def _cells(slot: Slot) -> tuple[str, ...]:
+def _cells(slot: ForecastRow) -> tuple[str, ...]:
     pod, times = slot.pod, map(_when, (slot.start, slot.finish))
     return pod.namespace, pod.name, slot.state, str(gpus_of(pod)), slot.node or "-", *times, slot.reason
 
@@ -66,11 +66,11 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     return [printable(line) + "\n" for line in lines]
 
 
-def _summary(slots: Sequence[Slot]) -> str:
+def _summary(slots: Sequence[ForecastRow]) -> str:
     if not slots:
         return "No GPU pod is running or pending."
     counts = Counter(slot.state for slot in slots)
-    text = ", ".join(f"{counts[state]:,} {state}" for state in Standing if counts[state])
+    text = ", ".join(f"{counts[state]:,} {state}" for state in PodState if counts[state])
     known = [slot.finish for slot in slots if slot.finish is not None]
     if not known:
         return f"{text}."

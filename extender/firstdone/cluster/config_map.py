@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from firstdone.api.formats import history
-from firstdone.api.formats.speeds import CONFIG_MAP, DATA_KEY, Table, read_table
-from firstdone.api.formats.versions import UnreadableError
-from firstdone.api.keys import NAMESPACE
-from firstdone.cluster.client import Api, ApiError
 from firstdone.cluster.files import Document
+from firstdone.formats import history
+from firstdone.formats.speeds import CONFIG_MAP, DATA_KEY, Table, read_table
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.keys import NAMESPACE
 
 NAME = f"ConfigMap {NAMESPACE}/{CONFIG_MAP}"
 HISTORY = f"ConfigMap {NAMESPACE}/{history.CONFIG_MAP}"

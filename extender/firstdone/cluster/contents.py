@@ -6,18 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from firstdone.api import keys
-from firstdone.api.formats.record import Record, read_record
-from firstdone.api.formats.versions import UnreadableError
-from firstdone.api.node import read_node
-from firstdone.api.objects import NodeObject, PodObject
-from firstdone.api.pod import has_finished, pod_uid, read_pod
-from firstdone.api.priorities import PriorityClasses
-from firstdone.api.quantities import BadValueError
-from firstdone.api.related import PriorityClassObject
-from firstdone.api.storage import read_claim
+from firstdone.cache.cache import Cache
 from firstdone.cluster import config_map
-from firstdone.cluster.client import Api, ApiError
 from firstdone.cluster.files import Document, convert, each_document
 from firstdone.cluster.kinds import (
     CLAIMS,
@@ -31,9 +21,19 @@ from firstdone.cluster.kinds import (
     Related,
     related_kind,
 )
-from firstdone.cluster.watch import FORBIDDEN, NOT_FOUND, list_pages
-from firstdone.placement.policy import Policy
-from firstdone.placement.snapshot import Snapshot
+from firstdone.formats.record import Record, read_record
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube import keys
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.kube.priorities import PriorityClasses
+from firstdone.kube.quantities import BadValueError
+from firstdone.kube.related import PriorityClassObject
+from firstdone.kube.watch import FORBIDDEN, NOT_FOUND, list_pages
+from firstdone.scheduler.settings import Settings
+from firstdone.workload.node import read_node
+from firstdone.workload.pod import has_finished, pod_uid, read_pod
+from firstdone.workload.storage import read_claim
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -126,39 +126,39 @@ def read_related(api: Api, objects: Objects) -> None:
     objects.priority_classes = listed(PRIORITY_CLASSES)
 
 
-def build_snapshot(objects: Objects, policy: Policy, now: float) -> Snapshot:
+def build_cache(objects: Objects, settings: Settings, now: float) -> Cache:
     """Empties `objects` of nodes and pods as it goes, so that a large cluster is not in memory twice."""
-    snapshot = Snapshot(policy)
+    cache = Cache(settings)
     try:
-        snapshot.use_speeds(objects.speeds.table(), now)
+        cache.use_speeds(objects.speeds.table(), now)
     except UnreadableError as error:
         log.warning(
             "estimating without what was learned, since %s cannot be read: %s", config_map.NAME, error
         )
     for node in _taken(objects.nodes):
-        snapshot.put_node(read_node(node), now)
+        cache.put_node(read_node(node), now)
     for kind, sources in objects.related.items():
         for source in sources:
-            kind.put(snapshot, source)
-    snapshot.storage.trouble = _trouble(STORAGE, objects.forbidden)
-    snapshot.devices.trouble = _trouble(DRA, objects.forbidden)
+            kind.put(cache, source)
+    cache.storage.trouble = _trouble(STORAGE, objects.forbidden)
+    cache.devices.trouble = _trouble(DRA, objects.forbidden)
     classes = PriorityClasses(objects.priority_classes, objects.pods)
     for pod in map(classes.admit, _taken(objects.pods)):
         if not has_finished(pod):
-            previous = snapshot.pod(pod_uid(pod))
-            snapshot.put_pod(
-                read_pod(pod, now=now, scheduler=policy.scheduler, previous=previous), now, record_on(pod)
+            previous = cache.pod(pod_uid(pod))
+            cache.put_pod(
+                read_pod(pod, now=now, scheduler=settings.scheduler, previous=previous), now, record_on(pod)
             )
-    return snapshot
+    return cache
 
 
-def add_unmade(snapshot: Snapshot, objects: Objects) -> None:
+def add_unmade(cache: Cache, objects: Objects) -> None:
     """As if a manifest were applied. What the cluster has already is as the cluster has it."""
     for kind, sources in objects.related.items():
         for source in sources:
-            if (key := kind.key(source)) not in (shelf := kind.shelf(snapshot)):
+            if (key := kind.key(source)) not in (shelf := kind.shelf(cache)):
                 value = read_claim(source, unmade=True) if kind is CLAIMS else kind.read(source)
-                snapshot.put_related(shelf, key, value)
+                cache.put_related(shelf, key, value)
 
 
 def _trouble(kinds: Iterable[Kind[Any]], forbidden: list[Kind[Any]]) -> Callable[[], str | None]:

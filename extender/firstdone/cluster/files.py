@@ -12,8 +12,8 @@ from unicodedata import normalize
 import msgspec
 import yaml
 
-from firstdone.api.quantities import BadValueError
-from firstdone.cluster.yaml_limits import check_yaml
+from firstdone.kube.quantities import BadValueError
+from firstdone.kube.yaml_limits import check_yaml
 
 T = TypeVar("T")
 Document = dict[str, Any]

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
-from firstdone.api import gangs, objects, related, schedules
-from firstdone.api.dra import claims, devices, schema
-from firstdone.api.pod import owner_name
-from firstdone.api.storage import read_claim, read_storage_class, read_volume
-from firstdone.placement.occupant import JobLimits
-from firstdone.placement.snapshot import Snapshot
-from firstdone.placement.volumes import Key
+from firstdone.cache.cache import Cache
+from firstdone.cache.occupant import JobLimits
+from firstdone.cache.volumes import Key
+from firstdone.kube import objects, related, schedules
+from firstdone.workload import gangs
+from firstdone.workload.dra import claims, devices, schema
+from firstdone.workload.pod import owner_name
+from firstdone.workload.storage import read_claim, read_storage_class, read_volume
 
 
 class HasMeta(Protocol):
@@ -40,7 +41,7 @@ class Related(Kind[T]):
     # As a file has it.
     kind: str
     read: Callable[[T], object]
-    shelf: Callable[[Snapshot], dict[Key, Any]]
+    shelf: Callable[[Cache], dict[Key, Any]]
     namespaced: bool = True
 
     @property
@@ -50,11 +51,11 @@ class Related(Kind[T]):
     def key(self, source: T) -> Key:
         return source.metadata.namespace if self.namespaced else "", source.metadata.name
 
-    def put(self, snapshot: Snapshot, source: T, now: float = -math.inf) -> None:
-        snapshot.put_related(self.shelf(snapshot), self.key(source), self.read(source), now)
+    def put(self, cache: Cache, source: T, now: float = -math.inf) -> None:
+        cache.put_related(self.shelf(cache), self.key(source), self.read(source), now)
 
-    def remove(self, snapshot: Snapshot, key: Key, now: float = -math.inf) -> None:
-        snapshot.put_related(self.shelf(snapshot), key, None, now)
+    def remove(self, cache: Cache, key: Key, now: float = -math.inf) -> None:
+        cache.put_related(self.shelf(cache), key, None, now)
 
 
 def _read_job(job: related.JobObject) -> JobLimits:
@@ -73,7 +74,7 @@ def _pod_groups(system: str, api: str) -> Related[related.PodGroupObject]:
         related.PodGroupObject,
         "PodGroup",
         gangs.group_size,
-        lambda snapshot: snapshot.group_sizes[system],
+        lambda cache: cache.group_sizes[system],
     )
 
 
@@ -82,16 +83,14 @@ PODS = Kind("pods", "/api/v1/pods", objects.PodObject)
 PRIORITY_CLASSES = Kind(
     "priorityclasses", "/apis/scheduling.k8s.io/v1/priorityclasses", related.PriorityClassObject
 )
-JOBS = Related(
-    "jobs", "/apis/batch/v1/jobs", related.JobObject, "Job", _read_job, lambda snapshot: snapshot.jobs
-)
+JOBS = Related("jobs", "/apis/batch/v1/jobs", related.JobObject, "Job", _read_job, lambda cache: cache.jobs)
 CRON_JOBS = Related(
     "cronjobs",
     "/apis/batch/v1/cronjobs",
     related.CronJobObject,
     "CronJob",
     lambda cron_job: schedules.period(cron_job.spec.schedule),
-    lambda snapshot: snapshot.periods,
+    lambda cache: cache.periods,
 )
 CLAIMS = Related(
     "persistentvolumeclaims",
@@ -99,7 +98,7 @@ CLAIMS = Related(
     objects.ClaimObject,
     "PersistentVolumeClaim",
     read_claim,
-    lambda snapshot: snapshot.storage.claims,
+    lambda cache: cache.storage.claims,
 )
 STORAGE: tuple[Related[Any], ...] = (
     CLAIMS,
@@ -109,7 +108,7 @@ STORAGE: tuple[Related[Any], ...] = (
         related.VolumeObject,
         "PersistentVolume",
         read_volume,
-        lambda snapshot: snapshot.storage.volumes,
+        lambda cache: cache.storage.volumes,
         namespaced=False,
     ),
     Related(
@@ -118,7 +117,7 @@ STORAGE: tuple[Related[Any], ...] = (
         related.StorageClassObject,
         "StorageClass",
         read_storage_class,
-        lambda snapshot: snapshot.storage.classes,
+        lambda cache: cache.storage.classes,
         namespaced=False,
     ),
 )
@@ -130,7 +129,7 @@ DRA: tuple[Related[Any], ...] = (
         schema.SliceObject,
         "ResourceSlice",
         devices.read_slice,
-        lambda snapshot: snapshot.devices.slices,
+        lambda cache: cache.devices.slices,
         namespaced=False,
     ),
     Related(
@@ -139,7 +138,7 @@ DRA: tuple[Related[Any], ...] = (
         schema.DeviceClassObject,
         "DeviceClass",
         claims.read_device_class,
-        lambda snapshot: snapshot.devices.classes,
+        lambda cache: cache.devices.classes,
         namespaced=False,
     ),
     Related(
@@ -148,7 +147,7 @@ DRA: tuple[Related[Any], ...] = (
         schema.ClaimTemplateObject,
         "ResourceClaimTemplate",
         claims.read_claim_template,
-        lambda snapshot: snapshot.devices.templates,
+        lambda cache: cache.devices.templates,
     ),
     Related(
         "resourceclaims",
@@ -156,7 +155,7 @@ DRA: tuple[Related[Any], ...] = (
         schema.ResourceClaimObject,
         "ResourceClaim",
         claims.read_device_claim,
-        lambda snapshot: snapshot.devices.claims,
+        lambda cache: cache.devices.claims,
     ),
 )
 RELATED: tuple[Related[Any], ...] = (

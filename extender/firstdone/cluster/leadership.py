@@ -5,8 +5,8 @@ import threading
 
 import msgspec
 
-from firstdone.api.related import LeaseObject
-from firstdone.cluster.client import Api, ApiError
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.related import LeaseObject
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from functools import partial
 from queue import Queue
 from typing import Any, Generic, Protocol, TypeVar
 
-from firstdone.api.formats.record import Record
-from firstdone.api.node import Node, read_node
-from firstdone.api.objects import NodeObject, PodObject
-from firstdone.api.pod import Pod, has_finished, pod_uid, read_pod
+from firstdone.cache.cache import Cache
+from firstdone.cache.volumes import Key
 from firstdone.cluster.contents import record_on
 from firstdone.cluster.kinds import RELATED, Related
-from firstdone.placement.snapshot import Snapshot
-from firstdone.placement.volumes import Key
+from firstdone.formats.record import Record
+from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.workload.node import Node, read_node
+from firstdone.workload.pod import Pod, has_finished, pod_uid, read_pod
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -126,22 +126,22 @@ class Mirror:
     """A feed for each watch, and what each change does to the snapshot."""
 
     def __init__(
-        self, snapshot: Snapshot, observer: Observer, *, clock: Callable[[], float], busy: Callable[[], bool]
+        self, cache: Cache, observer: Observer, *, clock: Callable[[], float], busy: Callable[[], bool]
     ) -> None:
         """`busy` says whether the scheduler is in the middle of a burst of bindings."""
-        self._snapshot, self._observer, self._clock = snapshot, observer, clock
+        self._cache, self._observer, self._clock = cache, observer, clock
         loop = asyncio.get_running_loop()
         self.nodes: Feed[NodeObject, str] = Feed(
             loop,
             key=lambda node: node.metadata.name,
-            known=lambda: snapshot.fleet.rows,
+            known=lambda: cache.fleet.rows,
             put=self.put_node,
             remove=self.remove_node,
         )
         self.pods: Feed[PodObject, str] = Feed(
             loop,
             key=pod_uid,
-            known=lambda: snapshot.pending.keys() | snapshot.occupants.keys(),
+            known=lambda: cache.pending.keys() | cache.occupants.keys(),
             put=self.put_pod,
             remove=self.remove_pod,
             busy=busy,
@@ -149,42 +149,42 @@ class Mirror:
         self.related = {kind: self._feed(kind, loop) for kind in RELATED}
 
     def _feed(self, kind: Related[Any], loop: asyncio.AbstractEventLoop) -> Feed[Any, Key]:
-        snapshot, clock = self._snapshot, self._clock
+        cache, clock = self._cache, self._clock
         return Feed(
             loop,
             key=kind.key,
-            known=kind.shelf(snapshot).keys,
-            put=lambda source: kind.put(snapshot, source, clock()),
-            remove=lambda key: kind.remove(snapshot, key, clock()),
+            known=kind.shelf(cache).keys,
+            put=lambda source: kind.put(cache, source, clock()),
+            remove=lambda key: kind.remove(cache, key, clock()),
         )
 
     def put_node(self, source: NodeObject) -> None:
-        old = self._snapshot.node(source.metadata.name)
+        old = self._cache.node(source.metadata.name)
         node = read_node(source, old)
-        self._snapshot.put_node(node, self._clock())
+        self._cache.put_node(node, self._clock())
         self._observer.node_changed(node, old)
 
     def remove_node(self, name: str) -> None:
-        self._snapshot.remove_node(name)
+        self._cache.remove_node(name)
         self._observer.node_gone(name)
 
     def put_pod(self, source: PodObject) -> None:
-        snapshot, now, uid = self._snapshot, self._clock(), pod_uid(source)
+        cache, now, uid = self._cache, self._clock(), pod_uid(source)
         if has_finished(source):
             self._observer.pod_finished(source)
-            snapshot.remove_pod(uid, now)
+            cache.remove_pod(uid, now)
             return
-        old = snapshot.pod(uid)
-        pod = snapshot.informed(read_pod(source, now=now, scheduler=snapshot.policy.scheduler, previous=old))
+        old = cache.pod(uid)
+        pod = cache.informed(read_pod(source, now=now, scheduler=cache.settings.scheduler, previous=old))
         if not pod.node:
-            snapshot.put_pod(pod, now)
+            cache.put_pod(pod, now)
             self._observer.pod_pending(pod)
         elif old and old.node:
-            snapshot.put_pod(pod, now)
+            cache.put_pod(pod, now)
         else:
-            snapshot.release(uid)
-            snapshot.put_pod(pod, now, (old and self._observer.pod_bound(pod)) or record_on(source))
+            cache.release(uid)
+            cache.put_pod(pod, now, (old and self._observer.pod_bound(pod)) or record_on(source))
 
     def remove_pod(self, uid: str) -> None:
         self._observer.pod_gone(uid)
-        self._snapshot.remove_pod(uid, self._clock())
+        self._cache.remove_pod(uid, self._clock())

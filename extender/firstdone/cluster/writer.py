@@ -10,10 +10,10 @@ from hashlib import blake2s
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from firstdone.api.keys import SCHEDULER_NAME
-from firstdone.api.moments import timestamp
-from firstdone.api.pod import Pod
-from firstdone.cluster.client import Api, ApiError
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.keys import SCHEDULER_NAME
+from firstdone.kube.moments import timestamp
+from firstdone.workload.pod import Pod
 
 log = logging.getLogger(__name__)
 

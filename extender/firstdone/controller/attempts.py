@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
+from firstdone.cache.cache import Cache
 from firstdone.estimate.arrays import Mask
 from firstdone.estimate.totals import Estimates
-from firstdone.placement.snapshot import Snapshot
 
 # Estimates kept for pods on their way to a node. At 5,000 nodes each takes 300 kB.
 MOST_SENT = 32
@@ -26,8 +26,8 @@ class _Sent(NamedTuple):
 class Attempts:
     """The scheduler's recent tries."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
         self.last = -math.inf
         # The mean length of one.
         self.seconds_each = 0.0
@@ -36,7 +36,7 @@ class Attempts:
     @property
     def in_flight(self) -> int:
         """Pods that filter has let through, and whose bindings have yet to be heard of."""
-        return sum(uid in self._snapshot.occupants for uid in self._sent)
+        return sum(uid in self._cache.occupants for uid in self._sent)
 
     def begin(self, uid: str, now: float) -> None:
         if 0 <= (gap := now - self.last) < LONGEST_TRY_S:
@@ -45,18 +45,18 @@ class Attempts:
         self._sent.pop(uid, None)
 
     def send(self, uid: str, estimates: Estimates, passed: Mask) -> None:
-        self._sent[uid] = _Sent(self._snapshot.fleet.membership, estimates, passed)
+        self._sent[uid] = _Sent(self._cache.fleet.membership, estimates, passed)
         if len(self._sent) > MOST_SENT:
             del self._sent[next(iter(self._sent))]
 
     def estimates_used(self, uid: str) -> Estimates | None:
         """Those on which filter let the pod through, once, if their rows are still the fleet's."""
         sent = self._sent.pop(uid, None)
-        return sent.estimates if sent and sent.membership == self._snapshot.fleet.membership else None
+        return sent.estimates if sent and sent.membership == self._cache.fleet.membership else None
 
     def surely_free(self, nodes: Mask) -> Mask:
         """Less those that a pod in flight may have got: among ties, the scheduler need not take our pick."""
         for uid, sent in self._sent.items() if nodes.any() else ():
-            if uid in self._snapshot.occupants and sent.membership == self._snapshot.fleet.membership:
+            if uid in self._cache.occupants and sent.membership == self._cache.fleet.membership:
                 nodes = nodes & ~sent.passed
         return nodes

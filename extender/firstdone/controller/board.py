@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from firstdone.placement.demand import Plans
+from firstdone.cache.demand import Plans
 
 
 @dataclass

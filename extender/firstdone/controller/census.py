@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from firstdone.api.pod import Pod
+from firstdone.cache.cache import Cache
+from firstdone.cache.holds import max_wait, why_unplanned
+from firstdone.cache.reach import could_take, unoffered
 from firstdone.controller.queue import Queue
-from firstdone.placement.holds import max_wait, why_unplanned
-from firstdone.placement.reach import could_take, unoffered
-from firstdone.placement.reasons import Cause
-from firstdone.placement.snapshot import Snapshot
+from firstdone.scheduler.reasons import Cause
+from firstdone.workload.pod import Pod
 
 # Pods counted between two chances for a request to be answered.
 STRIDE = 10
@@ -20,8 +20,8 @@ STRIDE = 10
 class Census:
     """How many pods are held and how many are not planned, when last counted."""
 
-    def __init__(self, snapshot: Snapshot, queue: Queue | None, *, clock: Callable[[], float]) -> None:
-        self._snapshot, self._queue, self._clock = snapshot, queue, clock
+    def __init__(self, cache: Cache, queue: Queue | None, *, clock: Callable[[], float]) -> None:
+        self._cache, self._queue, self._clock = cache, queue, clock
         self._unplanned: Counter[Cause] = Counter()
         self._holds: list[float] = []
         # The longest of the holds that have outlasted their pod's `max-wait`.
@@ -29,16 +29,16 @@ class Census:
 
     async def take(self) -> None:
         """On the event loop, since it reads the snapshot."""
-        snapshot, queue, now = self._snapshot, self._queue, self._clock()
+        cache, queue, now = self._cache, self._queue, self._clock()
         unplanned: Counter[Cause] = Counter()
         holds, overdue = [], 0.0
-        pods = [pod for pod in snapshot.unplaced() if (pod.gpus or pod.work) and snapshot.is_ours(pod)]
+        pods = [pod for pod in cache.unplaced() if (pod.gpus or pod.work) and cache.is_ours(pod)]
         for count, pod in enumerate(pods, start=1):
-            if reason := why_unplanned(snapshot, pod, now):
+            if reason := why_unplanned(cache, pod, now):
                 unplanned[reason.cause] += 1
-            if queue and queue.is_held(pod) and _is_kept_from_a_gpu(snapshot, pod):
-                holds.append(now - (snapshot.history(pod).first_held or now))
-                if now >= max_wait(snapshot, pod).ends:
+            if queue and queue.is_held(pod) and _is_kept_from_a_gpu(cache, pod):
+                holds.append(now - (cache.history(pod).first_held or now))
+                if now >= max_wait(cache, pod).ends:
                     overdue = max(overdue, holds[-1])
             if count % STRIDE == 0:
                 await asyncio.sleep(0)
@@ -51,7 +51,7 @@ class Census:
         for cause in Cause:
             unplanned.add_metric([cause], self._unplanned[cause])
         yield unplanned
-        scale = self._snapshot.scale
+        scale = self._cache.scale
         yield GaugeMetricFamily(
             "firstdone_time_scale_seconds",
             "The mean run time of recent and running jobs, which ageing follows; 0 until one is seen.",
@@ -60,7 +60,7 @@ class Census:
         yield GaugeMetricFamily(
             "firstdone_default_max_wait_seconds",
             "How long a pod with no max-wait, deadline or CronJob may be held.",
-            self._snapshot.policy.default_max_wait(scale),
+            self._cache.settings.default_max_wait(scale),
         )
         if self._queue:
             holds = self._holds
@@ -79,6 +79,6 @@ class Census:
             )
 
 
-def _is_kept_from_a_gpu(snapshot: Snapshot, pod: Pod) -> bool:
+def _is_kept_from_a_gpu(cache: Cache, pod: Pod) -> bool:
     """No try follows when another pod takes the GPU that this one turned down, so its state cannot tell."""
-    return not pod.scheduling.dormant and bool((could_take(snapshot, pod) & ~unoffered(snapshot, pod)).any())
+    return not pod.scheduling.dormant and bool((could_take(cache, pod) & ~unoffered(cache, pod)).any())

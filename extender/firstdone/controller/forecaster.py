@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from firstdone.cache.cache import Cache
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.queue import Queue
 from firstdone.controller.recent_scores import LONGEST_LABEL
-from firstdone.placement.forecast.idle import Idle, Idleness
-from firstdone.placement.forecast.outlook import FleetChangedError, Outlook, Reading
-from firstdone.placement.forecast.turns import Slot, Standing, waiting
-from firstdone.placement.policy import Mode
-from firstdone.placement.snapshot import Snapshot
+from firstdone.forecast.idle import Idle, Idleness
+from firstdone.forecast.outlook import FleetChangedError, Outlook, Reading
+from firstdone.forecast.turns import ForecastRow, PodState, waiting
+from firstdone.scheduler.settings import Mode
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +43,8 @@ class Digest(NamedTuple):
     """As much of one forecast as the metrics show."""
 
     made: float
-    states: Counter[Standing]
-    shown: list[Slot]
+    states: Counter[PodState]
+    shown: list[ForecastRow]
     idle: list[Idle]
     # Seconds until the last pod with a known end has ended.
     end: float
@@ -56,9 +56,9 @@ class Forecaster:
     """Keeps the latest digest. `refresh` runs on the event loop, and `families` in a scrape's thread."""
 
     def __init__(
-        self, snapshot: Snapshot, queue: Queue | None, metrics: Metrics, *, clock: Callable[[], float]
+        self, cache: Cache, queue: Queue | None, metrics: Metrics, *, clock: Callable[[], float]
     ) -> None:
-        self._snapshot, self._queue, self._metrics, self._clock = snapshot, queue, metrics, clock
+        self._cache, self._queue, self._metrics, self._clock = cache, queue, metrics, clock
         self._digest = self._of_no_queue()
         self._task: asyncio.Task[None] | None = None
         self._rested = 0.0
@@ -66,15 +66,15 @@ class Forecaster:
     async def refresh(self) -> None:
         if self._task and not self._task.done():
             return
-        if not any(pod.gpus for pod in self._snapshot.pending.values()):
+        if not any(pod.gpus for pod in self._cache.pending.values()):
             self._digest = self._of_no_queue()
         elif time.monotonic() >= self._rested and not self._gives_way():
             self._task = asyncio.create_task(self._forecast())
             await asyncio.wait([self._task], timeout=PATIENCE_S)
 
     def families(self) -> Iterator[Metric]:
-        digest, snapshot = self._digest, self._snapshot
-        states = (state for state in Standing if state is not Standing.RUNNING)
+        digest, cache = self._digest, self._cache
+        states = (state for state in PodState if state is not PodState.RUNNING)
         yield _gauge(
             "queue_pods",
             "Pending GPU pods of any scheduler.",
@@ -86,7 +86,7 @@ class Forecaster:
         for each in digest.idle:
             if each.cause.is_wanted:
                 idle[each.cause,] += each.gpus
-            if len(by_node) < MOST_IDLE_NODES and each.node in snapshot.fleet.rows:
+            if len(by_node) < MOST_IDLE_NODES and each.node in cache.fleet.rows:
                 by_node[each.node, each.cause] += each.gpus
         yield _gauge(
             "idle_gpus", "GPUs that are free while a pod that could use them waits.", ["reason"], idle
@@ -96,7 +96,7 @@ class Forecaster:
         )
         moments: dict[str, dict[tuple[str, ...], float]] = {"created": {}, "start": {}, "finish": {}}
         for pod, state, node, start, finish, _ in digest.shown:
-            if pod.uid in snapshot.pending:
+            if pod.uid in cache.pending:
                 labels = pod.name[:LONGEST_LABEL], pod.namespace[:LONGEST_LABEL], state, node or "unknown"
                 for name, seconds in zip(moments, (pod.created - digest.made, start, finish), strict=True):
                     moments[name] |= {} if seconds is None else {labels: digest.made + seconds}
@@ -126,7 +126,7 @@ class Forecaster:
     def _gives_way(self) -> bool:
         now = self._clock()
         is_busy = self._queue is not None and now - self._queue.attempts.last < MOMENT_S
-        return is_busy and len(self._snapshot.pending) > DEEP and now - self._digest.made < LONGEST_DEFERRAL_S
+        return is_busy and len(self._cache.pending) > DEEP and now - self._digest.made < LONGEST_DEFERRAL_S
 
     def _of_no_queue(self) -> Digest:
         return Digest(self._clock(), Counter(), [], [], 0.0, dict.fromkeys(_ORDERS.values(), 0.0))
@@ -144,7 +144,7 @@ class Forecaster:
             return asyncio.run_coroutine_threadsafe(call(read), loop).result()
 
         try:
-            self._digest = await asyncio.to_thread(_digest, self._snapshot, self._clock(), reading)
+            self._digest = await asyncio.to_thread(_digest, self._cache, self._clock(), reading)
         except FleetChangedError:
             pass
         except Exception:
@@ -154,14 +154,14 @@ class Forecaster:
         self._rested = time.monotonic() + REST * took * (took > MOMENT_S)
 
 
-def _digest(snapshot: Snapshot, now: float, reading: Reading) -> Digest:
-    outlook_in = partial(Outlook, snapshot, now, kept_entries=KEPT_ENTRIES, reading=reading)
+def _digest(cache: Cache, now: float, reading: Reading) -> Digest:
+    outlook_in = partial(Outlook, cache, now, kept_entries=KEPT_ENTRIES, reading=reading)
     own = outlook_in()
     slots, idle = waiting(own)
     ends = {
         order: {uid: turn.end - now for uid, turn in outlook.turns.items() if turn.timed}
         for mode, order in _ORDERS.items()
-        for outlook in [own if mode is own.policy.mode else outlook_in(mode=mode)]
+        for outlook in [own if mode is own.settings.mode else outlook_in(mode=mode)]
     }
     both = set.intersection(*map(set, ends.values()))
     timed, untimed = (

@@ -14,21 +14,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.speeds import Table, WorkKind, pod_mark
-from firstdone.api.formats.versions import UnreadableError
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import Pod, pod_uid, read_pod
-from firstdone.api.termination import Result, ended_at
+from firstdone.cache.cache import Cache
+from firstdone.cache.repeats import series_work
 from firstdone.cluster import config_map
-from firstdone.cluster.client import Api, ApiError
 from firstdone.controller.accuracy import Accuracy
 from firstdone.controller.lessons import review
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.warming import warm
 from firstdone.estimate.learned.bounds import MOST_COUNTED
 from firstdone.estimate.learned.table import Lesson, learn
-from firstdone.placement.repeats import series_work
-from firstdone.placement.snapshot import Snapshot
+from firstdone.formats.speeds import Table, WorkKind, pod_mark
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.objects import PodObject
+from firstdone.workload.pod import Pod, pod_uid, read_pod
+from firstdone.workload.termination import Result, ended_at
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Learner:
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        cache: Cache,
         api: Api,
         metrics: Metrics,
         *,
@@ -68,8 +68,8 @@ class Learner:
         synced: Callable[[], bool],
         leading: Callable[[], bool],
     ) -> None:
-        self._snapshot, self._api, self._clock, self._synced, self._leading = (
-            snapshot,
+        self._cache, self._api, self._clock, self._synced, self._leading = (
+            cache,
             api,
             clock,
             synced,
@@ -95,7 +95,7 @@ class Learner:
     def pod_finished(self, pod: PodObject) -> None:
         """Called before the snapshot drops the pod, and again whenever the pod is listed or changes."""
         uid = pod_uid(pod)
-        occupant = self._snapshot.occupants.get(uid)
+        occupant = self._cache.occupants.get(uid)
         if self._table.has_counted(pod_mark(uid), ended := ended_at(pod)):
             return
         if not self._may_teach(pod, occupant.pod if occupant else None):
@@ -104,7 +104,7 @@ class Learner:
         timing = occupant.timing if occupant and occupant.pod.ends else None
         estimated = timing.total - timing.pull if timing and timing.trusted else None
         keep = heapq.heappush if len(self._waiting) < MOST_WAITING else heapq.heappushpop
-        cron_job = self._snapshot.cron_job_of(occupant.pod) if occupant else None
+        cron_job = self._cache.cron_job_of(occupant.pod) if occupant else None
         keep(
             self._waiting, _Finished(ended, next(self._order), pod, occupant is not None, estimated, cron_job)
         )
@@ -144,7 +144,7 @@ class Learner:
 
     async def _warm(self) -> None:
         kinds, self._cold = self._cold, set()
-        await warm(self._snapshot, kinds)
+        await warm(self._cache, kinds)
 
     async def _study(self) -> None:
         if not self._waiting or not self._synced():
@@ -154,7 +154,7 @@ class Learner:
         for finished in batch:
             if self._table.has_counted(pod_mark(pod_uid(finished.pod)), finished.ended):
                 continue
-            found = review(self._snapshot, finished.pod, self._clock(), finished.cron_job)
+            found = review(self._cache, finished.pod, self._clock(), finished.cron_job)
             if isinstance(found, Lesson):
                 lessons.append((found, finished))
             elif finished.seen_ending:
@@ -245,17 +245,15 @@ class Learner:
         earlier = {entry.key: entry.runs for entry in self._table.entries}
         self._cold.update(entry.work for entry in table.entries if earlier.get(entry.key) != entry.runs)
         self._table = table
-        self._snapshot.use_speeds(table, self._clock())
+        self._cache.use_speeds(table, self._clock())
         self._metrics.entries.set(len(table.entries) + len(table.series))
         self._metrics.unsaved.set(len(self._unsaved))
 
     def _may_teach(self, source: PodObject, seen: Pod | None) -> bool:
         """`seen` is the pod as it ran. One that had ended when first listed counts only if it succeeded."""
-        policy = self._snapshot.policy
+        settings = self._cache.settings
         if seen is None and source.status.phase != "Succeeded":
             return False
-        pod = seen or self._snapshot.with_gpus(
-            read_pod(source, now=self._clock(), scheduler=policy.scheduler)
-        )
-        work = series_work(pod, None, policy)
+        pod = seen or self._cache.with_gpus(read_pod(source, now=self._clock(), scheduler=settings.scheduler))
+        work = series_work(pod, None, settings)
         return work is not None and not (work.bare and work.series is None)

@@ -3,18 +3,18 @@
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.api.formats.former_keys import former_kinds, former_series
-from firstdone.api.formats.speeds import Run, kind_of, pod_mark, series_of
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import read_pod
-from firstdone.api.termination import Ending, Result, ended_at, read_ending
-from firstdone.api.workload import Workload
+from firstdone.cache.cache import Cache
+from firstdone.cache.repeats import series_work
 from firstdone.cluster.contents import record_on
 from firstdone.estimate.learned.corrections import gpu_used, priors_of
 from firstdone.estimate.learned.table import Lesson, SpeedLesson
 from firstdone.estimate.totals import Estimates
-from firstdone.placement.repeats import series_work
-from firstdone.placement.snapshot import Snapshot
+from firstdone.formats.former_keys import former_kinds, former_series
+from firstdone.formats.speeds import Run, kind_of, pod_mark, series_of
+from firstdone.kube.objects import PodObject
+from firstdone.workload.pod import read_pod
+from firstdone.workload.termination import Ending, Result, ended_at, read_ending
+from firstdone.workload.workload import Workload
 
 # Kubernetes' timestamps cannot time anything shorter.
 SHORTEST_S = 2.0
@@ -25,31 +25,31 @@ IMPOSSIBLE_SHARE = 1 / 50
 MOST_COLDNESS = 1000.0
 
 
-def review(snapshot: Snapshot, source: PodObject, now: float, cron_job: str | None = None) -> Lesson | Result:
+def review(cache: Cache, source: PodObject, now: float, cron_job: str | None = None) -> Lesson | Result:
     """`cron_job` is as it was known when the pod ended."""
     ending = read_ending(source)
     if isinstance(ending, Result):
         return ending
-    pod = snapshot.with_gpus(read_pod(source, now=now, scheduler=snapshot.policy.scheduler))
-    row = snapshot.fleet.rows.get(pod.node)
-    work = series_work(pod, cron_job or snapshot.cron_job_of(pod), snapshot.policy)
+    pod = cache.with_gpus(read_pod(source, now=now, scheduler=cache.settings.scheduler))
+    row = cache.fleet.rows.get(pod.node)
+    work = series_work(pod, cron_job or cache.cron_job_of(pod), cache.settings)
     if work is None or row is None or work.reuse_server or work.serves:
         return Result.UNMEASURABLE
     if work.selection and work.selection.vague:
         # Its claim may be gone by now, and only that said which GPUs it had.
         return Result.UNMEASURABLE
     # With no image, the estimate has no pull.
-    work, seconds = replace(snapshot.storage.located(work), images=()), ending.seconds
-    series, speed = series_of(work), None if work.bare else _speed(snapshot, source, work, row, ending)
+    work, seconds = replace(cache.storage.located(work), images=()), ending.seconds
+    series, speed = series_of(work), None if work.bare else _speed(cache, source, work, row, ending)
     if not series and not speed:
         return Result.UNMEASURABLE
     expected = (
-        speed.expected if speed else _expected_run(snapshot.estimator.estimate(work, rows=np.array([row])))
+        speed.expected if speed else _expected_run(cache.estimator.estimate(work, rows=np.array([row])))
     )
     share = AT_ONCE_SHARE if seconds <= AT_ONCE_S else IMPOSSIBLE_SHARE
     if seconds < max(SHORTEST_S, (expected or 0) * share):
         return Result.TOO_SHORT
-    gpu = gpu_used(work, snapshot.fleet.nodes[row])
+    gpu = gpu_used(work, cache.fleet.nodes[row])
     return Lesson(
         pod_mark(pod.uid),
         ended_at(source),
@@ -68,17 +68,15 @@ def _expected_run(estimates: Estimates) -> float | None:
     return float(estimates.total[0]) if "run" in estimates.terms and not estimates.unknown[0] else None
 
 
-def _speed(
-    snapshot: Snapshot, source: PodObject, work: Workload, row: int, ending: Ending
-) -> SpeedLesson | None:
+def _speed(cache: Cache, source: PodObject, work: Workload, row: int, ending: Ending) -> SpeedLesson | None:
     seconds, report = ending
     tokens = work.tokens if report.tokens is None else report.tokens
     prompt_tokens = (work.prompt_tokens if report.prompt_tokens is None else report.prompt_tokens) or 0
     if tokens is None or not tokens + prompt_tokens:
         return None
     done = replace(work, tokens=tokens, prompt_tokens=prompt_tokens, duration=())
-    estimates = snapshot.estimator.estimate(done, rows=np.array([row]))
-    prior = priors_of(snapshot.estimator.inputs(done)).at(row)
+    estimates = cache.estimator.estimate(done, rows=np.array([row]))
+    prior = priors_of(cache.estimator.inputs(done)).at(row)
     coldness = _expected_load(source, estimates, seconds) / prior.cold_load if prior.cold_load else 1
     load_s = round(report.load_s, 3) if report.load_s is not None and report.load_s < seconds else None
     return SpeedLesson(

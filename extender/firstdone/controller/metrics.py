@@ -7,7 +7,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from firstdone.controller.recent_scores import RecentScores
-from firstdone.placement.reasons import Cause
+from firstdone.scheduler.reasons import Cause
 
 VERBS = ("filter", "prioritize", "preempt")
 # From a small cluster's usual answer to kube-scheduler's timeout.

@@ -5,54 +5,54 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.history import Fate, PastPod
-from firstdone.api.formats.record import Record
-from firstdone.api.formats.speeds import pod_mark
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import Pod, as_pending, has_finished, pod_uid, read_pod
-from firstdone.api.termination import Result, read_ending
-from firstdone.api.workload import Workload
+from firstdone.cache.cache import Cache
+from firstdone.cache.holds import max_wait, why_left_out
+from firstdone.cache.occupant import Occupant
+from firstdone.cache.repeats import series_work
+from firstdone.cache.timing import recorded_timing
 from firstdone.cluster.contents import record_on
-from firstdone.placement.holds import max_wait, why_left_out
-from firstdone.placement.occupant import Occupant
-from firstdone.placement.repeats import series_work
-from firstdone.placement.snapshot import Snapshot
-from firstdone.placement.timing import recorded_timing
+from firstdone.formats.history import Fate, FinishedPod
+from firstdone.formats.record import Record
+from firstdone.formats.speeds import pod_mark
+from firstdone.kube.objects import PodObject
+from firstdone.workload.pod import Pod, as_pending, has_finished, pod_uid, read_pod
+from firstdone.workload.termination import Result, read_ending
+from firstdone.workload.workload import Workload
 
 # Its creation, binding, start and end.
 _Moments = tuple[float, float, float, float]
 
 
-def as_it_asked(snapshot: Snapshot, source: PodObject, now: float) -> Pod:
+def as_it_asked(cache: Cache, source: PodObject, now: float) -> Pod:
     """With what mattered before its binding. One that the snapshot has is not parsed again."""
-    read = partial(read_pod, now=now, scheduler=snapshot.policy.scheduler)
-    pod = snapshot.informed(read(source, previous=snapshot.pod(pod_uid(source))))
+    read = partial(read_pod, now=now, scheduler=cache.settings.scheduler)
+    pod = cache.informed(read(source, previous=cache.pod(pod_uid(source))))
     return replace(pod, scheduling=read(as_pending(source), previous=pod).scheduling) if pod.gpus else pod
 
 
-def recall(snapshot: Snapshot, source: PodObject, pod: Pod, now: float) -> PastPod | None:
+def recall(cache: Cache, source: PodObject, pod: Pod, now: float) -> FinishedPod | None:
     """`pod` is `as_it_asked`. None if it had no GPUs, or if there is no telling when it ended."""
     if not pod.gpus or not source.spec.node_name:
         return None
-    if (moments := _moments(source, pod, snapshot.occupants.get(pod.uid), now)) is None:
+    if (moments := _moments(source, pod, cache.occupants.get(pod.uid), now)) is None:
         return None
     past = replace(
-        _past(snapshot, pod, source.spec.node_name, moments, _outcome(source)),
+        _past(cache, pod, source.spec.node_name, moments, _outcome(source)),
         constraints=pod.scheduling.constraints,
-        obstacle=_obstacle(snapshot, pod),
+        obstacle=_obstacle(cache, pod),
     )
     return with_record(past, record_on(source))
 
 
-def recall_deleted(snapshot: Snapshot, occupant: Occupant, now: float) -> PastPod:
+def recall_deleted(cache: Cache, occupant: Occupant, now: float) -> FinishedPod:
     """Of a pod that went without ever being seen to end, the selectors and the estimate are not known."""
     pod = occupant.pod
     return _past(
-        snapshot, pod, occupant.node, (pod.created, occupant.since, occupant.start, now), Fate.INTERRUPTED
+        cache, pod, occupant.node, (pod.created, occupant.since, occupant.start, now), Fate.INTERRUPTED
     )
 
 
-def with_record(pod: PastPod, record: Record | None) -> PastPod:
+def with_record(pod: FinishedPod, record: Record | None) -> FinishedPod:
     if record is None or record.node != pod.node:
         return pod
     timing = recorded_timing(record)
@@ -83,12 +83,12 @@ def _moments(source: PodObject, pod: Pod, seen: Occupant | None, now: float) -> 
     return created, bound, min(starts, default=taken_up) + shift, ended
 
 
-def _past(snapshot: Snapshot, pod: Pod, node: str, moments: _Moments, outcome: Fate) -> PastPod:
-    work = series_work(pod, snapshot.cron_job_of(pod), snapshot.policy)
-    if work and work.max_wait is None and not (limit := max_wait(snapshot, pod)).is_default:
+def _past(cache: Cache, pod: Pod, node: str, moments: _Moments, outcome: Fate) -> FinishedPod:
+    work = series_work(pod, cache.cron_job_of(pod), cache.settings)
+    if work and work.max_wait is None and not (limit := max_wait(cache, pod)).is_default:
         work = replace(work, max_wait=max(limit.ends - pod.created, 0.0))
     created, bound, started, ended = (max(math.floor(max(moments[: n + 1])), 0) for n in range(4))
-    return PastPod(
+    return FinishedPod(
         mark=pod_mark(pod.uid),
         namespace=pod.namespace,
         name=pod.name,
@@ -101,7 +101,7 @@ def _past(snapshot: Snapshot, pod: Pod, node: str, moments: _Moments, outcome: F
         started=started,
         ended=ended,
         outcome=outcome,
-        ours=pod.scheduler == snapshot.policy.scheduler,
+        ours=pod.scheduler == cache.settings.scheduler,
         lasting=pod.lasting or bool(work and work.serves),
         work=work,
         claims=pod.claims,
@@ -116,8 +116,8 @@ def _outcome(source: PodObject) -> Fate:
     return Fate.SUCCEEDED if source.status.phase == "Succeeded" else Fate.FAILED
 
 
-def _obstacle(snapshot: Snapshot, pod: Pod) -> str | None:
+def _obstacle(cache: Cache, pod: Pod) -> str | None:
     """It ran, so no gate or volume kept it out, whatever has become of those since."""
     work = pod.described or Workload(gpus=pod.gpus)
     timed = replace(pod, work=work, ends=True, claims=(), scheduling=replace(pod.scheduling, dormant=False))
-    return reason.cause.value if (reason := why_left_out(snapshot, timed)) else None
+    return reason.cause.value if (reason := why_left_out(cache, timed)) else None

@@ -9,21 +9,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from firstdone.api.pod import Pod
+from firstdone.cache.cache import Cache
+from firstdone.cache.choice import Choice
+from firstdone.cache.demand import Plans
+from firstdone.cache.holds import max_wait
+from firstdone.cache.reach import could_take, unoffered
+from firstdone.cache.timing import estimated_timing
+from firstdone.cache.wait_state import WaitState
 from firstdone.controller import states
 from firstdone.controller.attempts import Attempts
 from firstdone.controller.backoff import Backoff
 from firstdone.controller.states import CLAIM_S, Absent, Expected, Held, Queued, Reserved, State, TooBig
 from firstdone.estimate.arrays import Mask
 from firstdone.estimate.totals import Estimates
-from firstdone.placement.choice import Choice
-from firstdone.placement.demand import Plans
-from firstdone.placement.history import History
-from firstdone.placement.holds import max_wait
-from firstdone.placement.planner.backlog import Job
-from firstdone.placement.reach import could_take, unoffered
-from firstdone.placement.snapshot import Snapshot
-from firstdone.placement.timing import estimated_timing
+from firstdone.scheduler.backlog import Job
+from firstdone.workload.pod import Pod
 
 # How long kube-scheduler keeps a pod's place while a volume is made for it.
 PROVISIONING_S = 600.0
@@ -41,10 +41,10 @@ REASON_LIFE_S = 20.0
 
 
 @dataclass(slots=True)
-class Ticket:
+class QueueEntry:
     """One pending pod's place in the queue."""
 
-    history: History
+    history: WaitState
     state: State = field(default_factory=Queued)
     backoff: Backoff = field(default_factory=Backoff)
     # The pod at its last try, and the nodes offered then.
@@ -59,10 +59,10 @@ class Ticket:
 class Queue:
     """Hears of pods from the watch and from filter, and of time passing from the replanner."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self.tickets: dict[str, Ticket] = {}
-        self.attempts = Attempts(snapshot)
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self.tickets: dict[str, QueueEntry] = {}
+        self.attempts = Attempts(cache)
         self.no_shows = 0
         self._unconfirmed: dict[str, float] = {}
         self._last_due = math.inf
@@ -79,7 +79,7 @@ class Queue:
     def waiting(self) -> list[Pod]:
         """The pods for the plan: those that ask for GPUs, have no reservation, and are likely to come."""
         pods = (
-            self._snapshot.pending[uid]
+            self._cache.pending[uid]
             for uid, each in self.tickets.items()
             if not isinstance(each.state, Absent | Reserved)
         )
@@ -92,7 +92,7 @@ class Queue:
 
     def confirm(self, pod: Pod, now: float) -> None:
         self._unconfirmed.pop(pod.uid, None)
-        if not (pod.gpus or (pod.work and self._snapshot.is_ours(pod))):
+        if not (pod.gpus or (pod.work and self._cache.is_ours(pod))):
             return
         is_new, ticket, held_since = pod.uid not in self.tickets, self._ticket(pod), pod.scheduling.held_since
         ticket.history.first_held = ticket.history.first_held or held_since
@@ -100,7 +100,7 @@ class Queue:
             # From before a restart. All that time may have been spent beside an idle GPU.
             ticket.state, ticket.history.idled = Held(), max(now - held_since, 0)
 
-    def forget(self, uid: str) -> Ticket | None:
+    def forget(self, uid: str) -> QueueEntry | None:
         self._unconfirmed.pop(uid, None)
         return self.tickets.pop(uid, None)
 
@@ -109,36 +109,36 @@ class Queue:
     def arrive(self, pod: Pod, now: float) -> None:
         """The pod has reached filter, perhaps before the watch, or after a failed binding."""
         self.attempts.begin(pod.uid, now)
-        if self._snapshot.pod(pod.uid) is None and not pod.node:
-            self._snapshot.put_pod(pod, now)
+        if self._cache.pod(pod.uid) is None and not pod.node:
+            self._cache.put_pod(pod, now)
             self._unconfirmed[pod.uid] = now
-        if pod.uid in self._snapshot.pending:
-            self._snapshot.release(pod.uid)
+        if pod.uid in self._cache.pending:
+            self._cache.release(pod.uid)
             ticket = self._ticket(pod)
             ticket.state, ticket.offered = Queued(), None
             ticket.history.came, ticket.history.stuck = now, False
 
     def recall_offer(self, pod: Pod, offered: Mask) -> None:
         """A node that is offered after all may be waited for again."""
-        if names := self._snapshot.history(pod).unoffered:
-            rows = self._snapshot.fleet.rows
+        if names := self._cache.history(pod).unoffered:
+            rows = self._cache.fleet.rows
             names -= {name for name in names if name not in rows or offered[rows[name]]}
 
     def note_unoffered(self, pod: Pod, offered: Mask, now: float) -> bool:
         """Remember the nodes that should have been offered and were not. Returns whether any is news."""
-        snapshot = self._snapshot
+        cache = self._cache
         if (ticket := self.tickets.get(pod.uid)) is None:
             return False
-        explained = offered | unoffered(snapshot, pod) | snapshot.ledger.just_freed(now)
-        missing = self.attempts.surely_free(could_take(snapshot, pod) & ~explained)
-        ticket.history.unoffered.update(snapshot.fleet.nodes[row].name for row in np.flatnonzero(missing))
+        explained = offered | unoffered(cache, pod) | cache.ledger.just_freed(now)
+        missing = self.attempts.surely_free(could_take(cache, pod) & ~explained)
+        ticket.history.unoffered.update(cache.fleet.nodes[row].name for row in np.flatnonzero(missing))
         return bool(missing.any())
 
     def attempt(
         self, pod: Pod, estimates: Estimates, offered: Mask, choice: Choice, now: float, *, steers: bool
     ) -> None:
         """Filter has answered. If it does not steer, as in shadow mode, the pod stays queued."""
-        snapshot = self._snapshot
+        cache = self._cache
         if (ticket := self.tickets.get(pod.uid)) is None:
             return
         ticket.tried, ticket.offered = pod, offered
@@ -146,20 +146,20 @@ class Queue:
             ticket.baseline = float((estimates.total * known).sum()) / np.count_nonzero(known)
         if choice.hold:
             ticket.history.first_held = ticket.history.first_held or now
-            ticket.history.held_until = max_wait(snapshot, pod).ends
+            ticket.history.held_until = max_wait(cache, pod).ends
         else:
             self.attempts.send(pod.uid, estimates, choice.passed)
         if steers:
             ticket.state = states.tried(
                 held=bool(choice.hold),
                 passed=bool(choice.passed.any()),
-                fit_revision=snapshot.fit_revision,
+                fit_revision=cache.fit_revision,
                 now=now,
             )
         if isinstance(ticket.state, Reserved):
             # Among ties the scheduler may choose another, which the binding will correct.
             row = int(np.where(choice.passed, estimates.total, np.inf).argmin())
-            snapshot.reserve(pod, row, estimated_timing(estimates, row), now)
+            cache.reserve(pod, row, estimated_timing(estimates, row), now)
 
     def steady_reason(self, pod: Pod, choice: Choice, now: float) -> str | None:
         """The reason for a hold, in the same words as last time unless those are old."""
@@ -175,16 +175,16 @@ class Queue:
     # From the replanner, many times a second.
 
     def expire(self, now: float) -> None:
-        snapshot = self._snapshot
+        cache = self._cache
         for uid, ticket in self.tickets.items():
             match ticket.state:
                 case Reserved():
-                    self._review_reservation(snapshot.pending[uid], ticket, now)
+                    self._review_reservation(cache.pending[uid], ticket, now)
                 case Absent(since) if now - since > STUCK_S and not ticket.history.stuck:
                     ticket.history.stuck = True
-                    snapshot.revision += 1
+                    cache.revision += 1
         for uid in [uid for uid, since in self._unconfirmed.items() if now - since > UNCONFIRMED_S]:
-            snapshot.remove_pod(uid)
+            cache.remove_pod(uid)
             self.forget(uid)
 
     def due(self, plans: Plans, now: float, *, holds: bool) -> list[Pod]:
@@ -198,7 +198,7 @@ class Queue:
         for uid, ticket in self.tickets.items():
             if isinstance(ticket.state, Queued | Reserved):
                 continue
-            pod = self._snapshot.pending[uid]
+            pod = self._cache.pending[uid]
             # One that the scheduler has never tried is still in its active queue.
             is_parked = pod.scheduling.refused or ticket.tried is not None
             kept = is_parked and uid in starting and starting[uid][0].planned
@@ -213,24 +213,24 @@ class Queue:
             due.append(pod)
         return due
 
-    def _ticket(self, pod: Pod) -> Ticket:
+    def _ticket(self, pod: Pod) -> QueueEntry:
         if pod.uid not in self.tickets:
-            self.tickets[pod.uid] = Ticket(self._snapshot.histories.setdefault(pod.uid, History()))
+            self.tickets[pod.uid] = QueueEntry(self._cache.histories.setdefault(pod.uid, WaitState()))
         return self.tickets[pod.uid]
 
-    def _review_reservation(self, pod: Pod, ticket: Ticket, now: float) -> None:
-        snapshot, node = self._snapshot, self._snapshot.storage.provisioning_on(pod)
-        if node in snapshot.fleet.rows and now - ticket.history.came < PROVISIONING_S:
+    def _review_reservation(self, pod: Pod, ticket: QueueEntry, now: float) -> None:
+        cache, node = self._cache, self._cache.storage.provisioning_on(pod)
+        if node in cache.fleet.rows and now - ticket.history.came < PROVISIONING_S:
             ticket.state = states.reserved(now)
-            if node != (reserved := snapshot.occupants[pod.uid]).node:
-                snapshot.reserve(pod, snapshot.fleet.rows[node], reserved.timing, now)
+            if node != (reserved := cache.occupants[pod.uid]).node:
+                cache.reserve(pod, cache.fleet.rows[node], reserved.timing, now)
         ticket.state = states.timed_out(ticket.state, now)
         if isinstance(ticket.state, Absent):
-            snapshot.release(pod.uid)
+            cache.release(pod.uid)
 
     def _follow(self, starting: dict[str, tuple[Job, int]], now: float) -> None:
         """Expect the pods that the plan starts, and give up on those that do not come."""
-        snapshot, missed, rows = self._snapshot, math.inf, []
+        cache, missed, rows = self._cache, math.inf, []
         for uid, ticket in self.tickets.items():
             if uid not in starting and not isinstance(ticket.state, Expected):
                 continue
@@ -243,36 +243,36 @@ class Queue:
                 missed = min(missed, before.since)
                 rows.append(row)
                 # With no node to offer, the scheduler does not call filter, so this is the only sign.
-                ticket.history.unoffered.add(snapshot.fleet.nodes[row].name)
+                ticket.history.unoffered.add(cache.fleet.nodes[row].name)
                 self.no_shows += job.planned
         if rows:
             # Whoever could use that GPU has had time to ask. Otherwise each ghost would keep it in turn.
             for pod in self.waiting():
                 ticket = self.tickets[pod.uid]
-                if ticket.history.came < missed and could_take(snapshot, pod)[rows].any():
+                if ticket.history.came < missed and could_take(cache, pod)[rows].any():
                     ticket.state = states.passed_over(ticket.state, now)
-            snapshot.revision += 1
+            cache.revision += 1
 
     def _within_max_wait(self, pod: Pod, now: float) -> bool:
         """A pod that yields to a starving one past its `max-wait` is still tried once when that ends."""
-        ends, is_default = max_wait(self._snapshot, pod)
-        history = self._snapshot.history(pod)
+        ends, is_default = max_wait(self._cache, pod)
+        history = self._cache.history(pod)
         # By the limit as it was at that try: `auto` may since have fallen to before it.
         return now < ends or (is_default and history.came >= history.held_until)
 
-    def _fits_now(self, pod: Pod, ticket: Ticket, now: float) -> bool:
+    def _fits_now(self, pod: Pod, ticket: QueueEntry, now: float) -> bool:
         """The scheduler may have retried it just before our watch heard of the change that lets it fit."""
-        answer, revision = states.last_answer(ticket.state), self._snapshot.fit_revision
+        answer, revision = states.last_answer(ticket.state), self._cache.fit_revision
         if not isinstance(answer, TooBig) or answer.fit_revision == revision:
             return False
         if pod.work is None or ticket.offered is None:
             return False
-        fits = (self._snapshot.estimate(pod.work, now).fits[: len(ticket.offered)] & ticket.offered).any()
+        fits = (self._cache.estimate(pod.work, now).fits[: len(ticket.offered)] & ticket.offered).any()
         ticket.state = states.answer_changed(ticket.state, Queued() if fits else TooBig(revision))
         return bool(fits)
 
 
-def _is_owed_a_wake(ticket: Ticket, kept: bool, now: float) -> bool:
+def _is_owed_a_wake(ticket: QueueEntry, kept: bool, now: float) -> bool:
     """`kept` says that the plan keeps a GPU for it. One wake serves until the pod has come."""
     unwoken = ticket.backoff.last < ticket.history.came
     match ticket.state:

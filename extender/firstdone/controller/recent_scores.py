@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily
 
-from firstdone.api.pod import Pod
+from firstdone.cache.cache import Cache
 from firstdone.estimate.arrays import Floats, Mask
 from firstdone.estimate.totals import Estimates
-from firstdone.placement.scores import scores
-from firstdone.placement.snapshot import Snapshot
+from firstdone.scheduler.scores import scores
+from firstdone.workload.pod import Pod
 
 # These bound the series at 50 × 5 × 9.
 MOST_DECISIONS = 50
@@ -49,7 +49,7 @@ class RecentScores:
         pod: Pod,
         estimates: Estimates,
         offered: Mask,
-        snapshot: Snapshot,
+        cache: Cache,
         now: float,
         awaited: tuple[int, float] | None = None,
     ) -> None:
@@ -65,8 +65,8 @@ class RecentScores:
             seconds["total"] += seconds["wait"]
         key = pod.name[:LONGEST_LABEL], pod.namespace[:LONGEST_LABEL]
         self._by_pod.pop(key, None)
-        nodes = [snapshot.fleet.nodes[row].name for row in rows.tolist()]
-        self._by_pod[key] = _Ranking(pod.uid, now, snapshot.policy.tie, nodes, seconds)
+        nodes = [cache.fleet.nodes[row].name for row in rows.tolist()]
+        self._by_pod[key] = _Ranking(pod.uid, now, cache.settings.tie, nodes, seconds)
         if len(self._by_pod) > MOST_DECISIONS:
             del self._by_pod[next(iter(self._by_pod))]
 

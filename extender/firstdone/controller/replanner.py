@@ -6,13 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from firstdone.api.pod import Pod
+from firstdone.cache.cache import Cache
+from firstdone.cache.demand import Demand, Plans, Problems, solve
 from firstdone.controller.board import Board
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.queue import MANY_PODS, QUIET_S, Queue
-from firstdone.placement.demand import Demand, Plans, Problems, solve
-from firstdone.placement.policy import Mode
-from firstdone.placement.snapshot import Snapshot
+from firstdone.scheduler.settings import Mode
+from firstdone.workload.pod import Pod
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Replanner:
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        cache: Cache,
         board: Board,
         metrics: Metrics,
         *,
@@ -41,9 +41,9 @@ class Replanner:
         queue: Queue | None = None,
         wake: Callable[[Pod], None] = lambda pod: None,
     ) -> None:
-        self._snapshot, self._board, self._metrics = snapshot, board, metrics
+        self._cache, self._board, self._metrics = cache, board, metrics
         self._clock, self._queue, self._wake = clock, queue, wake
-        self._demand = Demand(snapshot)
+        self._demand = Demand(cache)
         self._revision = self._scaled = -1
         self._planned = self._rested = 0.0
 
@@ -83,12 +83,12 @@ class Replanner:
         queue = self._queue
         if queue:
             queue.expire(self._clock())
-        outdated = self._revision != self._snapshot.revision or time.monotonic() - self._planned > REFRESH_S
-        if self._scaled != self._snapshot.revision:
-            self._scaled = self._snapshot.revision
-            self._snapshot.rescale()
-        if self._snapshot.policy.mode is Mode.PLAN and outdated and time.monotonic() >= self._rested:
-            self._revision, began = self._snapshot.revision, time.monotonic()
+        outdated = self._revision != self._cache.revision or time.monotonic() - self._planned > REFRESH_S
+        if self._scaled != self._cache.revision:
+            self._scaled = self._cache.revision
+            self._cache.rescale()
+        if self._cache.settings.mode is Mode.PLAN and outdated and time.monotonic() >= self._rested:
+            self._revision, began = self._cache.revision, time.monotonic()
             self._board.plans, self._board.can_plan = await self._plan(), True
             self._planned = time.monotonic()
             self._rested = self._planned + min(REST * (self._planned - began), REFRESH_S)
@@ -99,13 +99,13 @@ class Replanner:
                 self._wake(pod)
 
     async def _plan(self) -> Plans:
-        snapshot, queue = self._snapshot, self._queue
+        cache, queue = self._cache, self._queue
         if queue:
             pods = queue.waiting()
-            if not self._board.is_fresh() or not _needs_a_plan(snapshot, queue, pods, self._clock()):
+            if not self._board.is_fresh() or not _needs_a_plan(cache, queue, pods, self._clock()):
                 return {}
         else:
-            pods = snapshot.unplaced()
+            pods = cache.unplaced()
         with self._metrics.planning.time():
             now, until = self._clock(), time.monotonic() + GIVE_WAY_S
             steps = self._demand.gather(pods, now)
@@ -115,14 +115,14 @@ class Replanner:
                     await self._give_way(until)
             except StopIteration as done:
                 problems: Problems = done.value
-            return await asyncio.to_thread(solve, problems, now=now, tie=snapshot.policy.tie)
+            return await asyncio.to_thread(solve, problems, now=now, tie=cache.settings.tie)
 
 
-def _needs_a_plan(snapshot: Snapshot, queue: Queue, pods: list[Pod], now: float) -> bool:
+def _needs_a_plan(cache: Cache, queue: Queue, pods: list[Pod], now: float) -> bool:
     """While there is a GPU for everyone and nobody waits, a plan would only slow the scheduler down."""
     wanted: Counter[str] = Counter()
     for pod in pods:
         if queue.is_held(pod) or pod.scheduling.refused or now - queue.attempts.last > QUIET_S:
             return True
         wanted[pod.gpu_resource] += pod.gpus
-    return any(gpus > snapshot.ledger.free(resource).sum() for resource, gpus in wanted.items())
+    return any(gpus > cache.ledger.free(resource).sum() for resource, gpus in wanted.items())

@@ -7,18 +7,18 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 
-from firstdone.api import keys
-from firstdone.api.formats.record import Record
-from firstdone.api.node import Node
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import RESTARTS_FOR_EVER, Pod, pod_uid
+from firstdone.cache.cache import Cache
+from firstdone.cache.holds import why_unplanned
 from firstdone.cluster.writer import Write, annotate, node_warning, pod_event
-from firstdone.controller.historian import Historian
+from firstdone.controller.account import describe, make_record
+from firstdone.controller.history_writer import HistoryWriter
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.queue import Queue
-from firstdone.placement.account import describe, make_record
-from firstdone.placement.holds import why_unplanned
-from firstdone.placement.snapshot import Snapshot
+from firstdone.formats.record import Record
+from firstdone.kube import keys
+from firstdone.kube.objects import PodObject
+from firstdone.workload.node import Node
+from firstdone.workload.pod import RESTARTS_FOR_EVER, Pod, pod_uid
 
 log = logging.getLogger(__name__)
 
@@ -28,19 +28,19 @@ class Reporter:
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        cache: Cache,
         queue: Queue,
         metrics: Metrics,
         *,
         clock: Callable[[], float],
         write: Callable[[Write], bool],
         learn: Callable[[PodObject], None],
-        historian: Historian | None = None,
+        history_writer: HistoryWriter | None = None,
     ) -> None:
         """`write` returns false when this replica is not the one that writes."""
-        self._snapshot, self._metrics, self._clock = snapshot, metrics, clock
+        self._cache, self._metrics, self._clock = cache, metrics, clock
         self._queue, self._write, self._learn = queue, write, learn
-        self._historian = historian
+        self._history_writer = history_writer
         self._said: dict[str, set[tuple[str, str]]] = {}
 
     def node_changed(self, node: Node, old: Node | None) -> None:
@@ -55,34 +55,32 @@ class Reporter:
 
     def pod_pending(self, pod: Pod) -> None:
         self._queue.confirm(pod, self._now)
-        if self._snapshot.is_ours(pod):
+        if self._cache.is_ours(pod):
             self._warn(pod)
             self._tell_if_unplanned(pod)
 
     def pod_bound(self, pod: Pod) -> Record | None:
-        pending = self._snapshot.pending[pod.uid]
-        if self._snapshot.is_ours(pending):
+        pending = self._cache.pending[pod.uid]
+        if self._cache.is_ours(pending):
             self._warn(pending)
         self._said.pop(pod.uid, None)
-        ticket, fleet = self._queue.forget(pod.uid), self._snapshot.fleet
+        ticket, fleet = self._queue.forget(pod.uid), self._cache.fleet
         if ticket is None or ticket.offered is None or pod.work is None or pod.node not in fleet.rows:
             return None
         offered = np.zeros(len(fleet), np.bool_)
         offered[: len(ticket.offered)] = ticket.offered
         held = self._now - ticket.history.first_held if ticket.history.first_held else 0.0
-        estimates = self._queue.attempts.estimates_used(pod.uid) or self._snapshot.estimate(
-            pod.work, self._now
-        )
+        estimates = self._queue.attempts.estimates_used(pod.uid) or self._cache.estimate(pod.work, self._now)
         row = fleet.rows[pod.node]
         record = make_record(
             estimates,
             fleet.nodes,
             row=row,
             offered=offered & fleet.present,
-            mode=self._snapshot.policy.mode,
+            mode=self._cache.settings.mode,
             held=held,
         )
-        if unplanned := why_unplanned(self._snapshot, ticket.tried or pending, ticket.history.came):
+        if unplanned := why_unplanned(self._cache, ticket.tried or pending, ticket.history.came):
             record = msgspec.structs.replace(record, unplanned=unplanned.cause.value)
         self._write(annotate("estimate", pod, keys.ESTIMATE, msgspec.json.encode(record).decode()))
         message = describe(record, ends=pod.ends, unplanned=unplanned)
@@ -99,13 +97,13 @@ class Reporter:
 
     def pod_finished(self, pod: PodObject) -> None:
         self._learn(pod)
-        if self._historian:
-            self._historian.pod_finished(pod)
+        if self._history_writer:
+            self._history_writer.pod_finished(pod)
         self._forget(pod_uid(pod))
 
     def pod_gone(self, uid: str) -> None:
-        if self._historian:
-            self._historian.pod_gone(uid)
+        if self._history_writer:
+            self._history_writer.pod_gone(uid)
         self._forget(uid)
         self._metrics.decisions.forget(uid)
 
@@ -129,9 +127,7 @@ class Reporter:
 
     def _tell_if_unplanned(self, pod: Pod) -> None:
         """Only of a pod that has to wait. One that is bound at once hears it with its estimate."""
-        reason = (
-            why_unplanned(self._snapshot, pod, self._now) if pod.ends and pod.scheduling.refused else None
-        )
+        reason = why_unplanned(self._cache, pod, self._now) if pod.ends and pod.scheduling.refused else None
         if reason and reason.is_news:
             self._say_once(pod, "Unplanned", f"not planned: {reason.text}")
 

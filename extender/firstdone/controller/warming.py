@@ -11,18 +11,18 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from firstdone.api.formats.speeds import WorkKind
-from firstdone.api.workload import EngineFlags, Workload
-from firstdone.placement.snapshot import Snapshot
+from firstdone.cache.cache import Cache
+from firstdone.formats.speeds import WorkKind
+from firstdone.workload.workload import EngineFlags, Workload
 
 # Between two kinds, so that hundreds of them do not slow the scheduler.
 REST_S = 0.001
 
 
-async def warm(snapshot: Snapshot, kinds: Iterable[WorkKind]) -> None:
+async def warm(cache: Cache, kinds: Iterable[WorkKind]) -> None:
     for kind in kinds:
-        if len(snapshot.fleet):
-            snapshot.estimator.estimate(work_of(kind), rows=np.array([0]), doubts_fit=False)
+        if len(cache.fleet):
+            cache.estimator.estimate(work_of(kind), rows=np.array([0]), doubts_fit=False)
         await asyncio.sleep(REST_S)
 
 

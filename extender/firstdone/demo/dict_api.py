@@ -5,8 +5,8 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from firstdone.cluster.client import Api
 from firstdone.demo.patience import PATIENCE_S
+from firstdone.kube.client import Api
 
 Object = dict[str, Any]
 

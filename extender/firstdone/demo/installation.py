@@ -6,10 +6,10 @@ from pathlib import Path
 
 import yaml
 
-from firstdone.api.keys import NAMESPACE
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.dict_api import Object
 from firstdone.demo.processes import LOOPBACK, Child, answers, free_port
+from firstdone.kube.keys import NAMESPACE
 
 # A link to deploy/base in a checkout, and a copy of it in a wheel.
 MANIFESTS = Path(__file__).with_name("manifests").resolve()

@@ -4,10 +4,10 @@ import math
 import time
 from datetime import datetime
 
-from firstdone.api.keys import NAMESPACE
-from firstdone.api.moments import timestamp
 from firstdone.demo.dict_api import DictApi, Object
 from firstdone.demo.scenario import THIS_MACHINE
+from firstdone.kube.keys import NAMESPACE
+from firstdone.kube.moments import timestamp
 
 
 def register_scheduler(api: DictApi, version: str) -> None:

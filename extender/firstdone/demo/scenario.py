@@ -5,8 +5,8 @@ The two GPU machines carry the figures that Ariaki measured on them and publishe
 
 from dataclasses import dataclass
 
-from firstdone.api import keys
 from firstdone.demo.dict_api import Object
+from firstdone.kube import keys
 
 THIS_MACHINE = "this-machine"
 

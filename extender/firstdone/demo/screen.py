@@ -10,16 +10,16 @@ from rich.style import StyleType
 from rich.table import Table
 from rich.text import Text
 
-from firstdone.api import keys
-from firstdone.api.formats.profile import Figure
-from firstdone.api.node import Node, read_node
-from firstdone.api.objects import NodeObject
-from firstdone.api.units import rounded
 from firstdone.demo.dict_api import Object
 from firstdone.demo.scenario import Example
 from firstdone.demo.tour import Placement
 from firstdone.estimate.seconds import Source
-from firstdone.placement.prospects import Prospect
+from firstdone.explain.node_results import NodeResult
+from firstdone.formats.profile import Figure
+from firstdone.kube import keys
+from firstdone.kube.objects import NodeObject
+from firstdone.kube.units import rounded
+from firstdone.workload.node import Node, read_node
 
 # With the other columns, this fits a terminal of 80.
 BAR_WIDTH = 32
@@ -145,7 +145,7 @@ def _request(job: Example) -> str:
     return "; ".join([annotations, *filter(None, extras)])
 
 
-def _figures(prospect: Prospect, *, style: StyleType) -> Text:
+def _figures(prospect: NodeResult, *, style: StyleType) -> Text:
     guessed = any(term.source == Source.GUESSED.word for term in prospect.terms.values())
     return Text.assemble(
         (f" {prospect.total:>7,.1f} s  score {prospect.score:>2}", style),
@@ -153,7 +153,7 @@ def _figures(prospect: Prospect, *, style: StyleType) -> Text:
     )
 
 
-def _bar(prospect: Prospect, longest: float) -> Text:
+def _bar(prospect: NodeResult, longest: float) -> Text:
     terms = {"wait": prospect.wait} | {name: term.seconds for name, term in prospect.terms.items()}
     bar, elapsed = Text(), 0.0
     for name, seconds in terms.items():

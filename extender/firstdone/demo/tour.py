@@ -7,19 +7,19 @@ from functools import partial
 
 import msgspec
 
-from firstdone.api import keys
-from firstdone.api.formats.record import Record, read_record
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import read_pod
-from firstdone.api.priorities import PriorityClasses
 from firstdone.cluster import contents
 from firstdone.demo import kubelet
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.dict_api import DictApi, Object
 from firstdone.demo.patience import wait_until
 from firstdone.demo.scenario import CLAIM, SURROUNDINGS, Example
-from firstdone.placement.policy import Policy
-from firstdone.placement.prospects import Prospect, explain
+from firstdone.explain.node_results import NodeResult, explain
+from firstdone.formats.record import Record, read_record
+from firstdone.kube import keys
+from firstdone.kube.objects import PodObject
+from firstdone.kube.priorities import PriorityClasses
+from firstdone.scheduler.settings import Settings
+from firstdone.workload.pod import read_pod
 
 # Often enough that an Event seems to follow `kubectl apply` at once.
 _FOLLOW_S = 0.3
@@ -33,7 +33,7 @@ class Placement:
 
     job: Example
     # What firstdone expected of each node when the job arrived, best first.
-    prospects: list[Prospect]
+    prospects: list[NodeResult]
     # Where kube-scheduler bound it.
     node: str
     events: list[str]
@@ -107,12 +107,12 @@ def _submit(api: DictApi, job: Example) -> str:
     return str(pod["metadata"]["name"])
 
 
-def _prospects(plane: ControlPlane, job: Example) -> list[Prospect]:
+def _prospects(plane: ControlPlane, job: Example) -> list[NodeResult]:
     objects, now = contents.objects_in_cluster(plane.api), time.time()
     source = PriorityClasses(objects.priority_classes, ()).admit(msgspec.convert(job.pod(), PodObject))
     pod = read_pod(source, now=now)
     assert pod.work
-    return explain(contents.build_snapshot(objects, Policy(), now), pod, pod.work, now).prospects
+    return explain(contents.build_cache(objects, Settings(), now), pod, pod.work, now).prospects
 
 
 def _await_placement(api: DictApi, name: str) -> Record:

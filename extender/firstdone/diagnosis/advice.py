@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from firstdone.api.annotations import Declared
-from firstdone.api.formats.profile import Device, Profile
 from firstdone.diagnosis.bottleneck import NOTHING_DECLARED, LoadSplit
 from firstdone.diagnosis.links import link_findings, pair_findings
+from firstdone.formats.profile import Device, Profile
+from firstdone.workload.annotations import Declared
 
 # A smaller gain is within the spread of the measurements.
 WORTHWHILE_GAIN = 1.15

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
-from firstdone.api.annotations import Declared
-from firstdone.api.formats.profile import Device, Figure
+from firstdone.formats.profile import Device, Figure
+from firstdone.workload.annotations import Declared
 
 Bottleneck = Literal["disk", "loader", "link"]
 

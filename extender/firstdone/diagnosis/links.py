@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from firstdone.api.annotations import Declared
-from firstdone.api.formats.profile import Device, Link, Pair, Pcie
+from firstdone.formats.profile import Device, Link, Pair, Pcie
+from firstdone.workload.annotations import Declared
 
 FULL_WIDTH = 16
 # Packet overhead leaves a healthy link about 84% of its paper rate. Well under that, something is wrong.

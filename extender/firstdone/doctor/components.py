@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from firstdone.api import keys
-from firstdone.api.related import LeaseObject
 from firstdone.cluster.kinds import Kind
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.figures import nodes_have_figures
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
 from firstdone.doctor.objects import OwnContainerStatus, OwnPod
+from firstdone.kube import keys
+from firstdone.kube.related import LeaseObject
 
 INSTALL = "Run `helm upgrade --install` or `kubectl apply -k deploy`, as docs/install.md shows."
 # A leader renews every 2 s. The rest is room for a difference between this machine's clock and its own.

@@ -6,12 +6,12 @@ from pathlib import PurePosixPath
 import msgspec
 import yaml
 
-from firstdone.api import keys
-from firstdone.cluster.yaml_limits import check_yaml
 from firstdone.doctor.components import INSTALL
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
 from firstdone.doctor.objects import ConfigMap, Controller
+from firstdone.kube import keys
+from firstdone.kube.yaml_limits import check_yaml
 
 _RESTORE = "Compare it with deploy/base/scheduler-config.yaml, and apply again."
 _DEFAULT_LISTEN = "127.0.0.1:8888"

@@ -11,20 +11,20 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from firstdone.api import keys
-from firstdone.api.node import Node, read_node
-from firstdone.api.objects import NodeObject, PodObject
-from firstdone.api.quantities import BadValueError
+from firstdone.cache.cache import Cache
 from firstdone.cluster import config_map
-from firstdone.cluster.client import Api, ApiError
-from firstdone.cluster.contents import Objects, build_snapshot, objects_in, read_related
+from firstdone.cluster.contents import Objects, build_cache, objects_in, read_related
 from firstdone.cluster.files import Document, convert, read_documents
 from firstdone.cluster.kinds import NODES, PODS, Kind
-from firstdone.cluster.watch import list_pages
 from firstdone.doctor.findings import CannotCheckError
 from firstdone.doctor.objects import Controller, OwnPod, Version
-from firstdone.placement.policy import Policy
-from firstdone.placement.snapshot import Snapshot
+from firstdone.kube import keys
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.kube.quantities import BadValueError
+from firstdone.kube.watch import list_pages
+from firstdone.scheduler.settings import Settings
+from firstdone.workload.node import Node, read_node
 
 T = TypeVar("T")
 Listed = TypeVar("Listed", NodeObject, PodObject, OwnPod, Controller)
@@ -59,9 +59,9 @@ class Evidence:
         """With the GPUs of their ResourceSlices."""
         nodes = [read_node(node) for node in self.all("Node", NODES)]
         with suppress(CannotCheckError):
-            snapshot = build_snapshot(self._related, self._policy, self.now)
+            cache = build_cache(self._related, self._policy, self.now)
             nodes = [
-                replace(node, devices=tuple(snapshot.devices.gpus_on(node.name).values())) for node in nodes
+                replace(node, devices=tuple(cache.devices.gpus_on(node.name).values())) for node in nodes
             ]
         return nodes
 
@@ -74,7 +74,7 @@ class Evidence:
         return objects
 
     @cached_property
-    def _policy(self) -> Policy:
+    def _policy(self) -> Settings:
         """As far as the installed extender's flags bear on the checks."""
         installed = None
         with suppress(CannotCheckError):
@@ -84,7 +84,7 @@ class Evidence:
             values = installed.flags("extender", flag) if installed else []
             return frozenset(" ".join(values).replace(",", " ").split())
 
-        return Policy(
+        return Settings(
             scheduler=self.scheduler_name,
             gpu_names=names("--gpu-resource"),
             other_names=names("--not-gpu-resource"),
@@ -138,12 +138,12 @@ class Evidence:
                     raise
         return None
 
-    def snapshot(self) -> Snapshot:
+    def cache(self) -> Cache:
         """As the extender would have it."""
         objects = dataclasses.replace(self._related, nodes=self.all("Node", NODES), pods=list(self.pods))
         with suppress(CannotCheckError):
             objects.speeds = self.speeds()
-        return build_snapshot(objects, self._policy, self.now)
+        return build_cache(objects, self._policy, self.now)
 
     def speeds(self) -> config_map.Stored:
         if not self.live:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from firstdone.api import keys
-from firstdone.api.node import Node
-from firstdone.api.resources import gpus_in
-from firstdone.api.units import duration
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
 from firstdone.estimate.hardware import cards, labels
+from firstdone.kube import keys
+from firstdone.kube.units import duration
+from firstdone.workload.node import Node
+from firstdone.workload.resources import gpus_in
 
 # Three missed daily measurements, as in the alert FirstdoneProbeStale.
 STALE_S = 3 * 24 * 3600

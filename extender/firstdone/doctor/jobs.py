@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from firstdone.api import keys
-from firstdone.api.pod import has_finished
+from firstdone.cache.holds import why_unplanned
 from firstdone.controller.past import as_it_asked
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, warning
 from firstdone.doctor.manifests import recent_pods
-from firstdone.placement.holds import why_unplanned
-from firstdone.placement.reasons import Cause
+from firstdone.kube import keys
+from firstdone.scheduler.reasons import Cause
+from firstdone.workload.pod import has_finished
 
 _AS_IT_IS = "Nothing, if that is needed: such a pod goes to the best free node, and never waits for a better."
 # The causes that are left out are what the user asked for, or another check's.
@@ -34,13 +34,13 @@ def jobs_are_planned(evidence: Evidence) -> Iterator[Finding]:
     sources = [pod for pod in recent_pods(evidence) if pod.spec.scheduler_name == ours]
     if not sources:
         return
-    snapshot, unreadable = evidence.snapshot(), None
+    cache, unreadable = evidence.cache(), None
     for source in sources:
-        pod = as_it_asked(snapshot, source, evidence.now)
-        if not pod.gpus or not (reason := why_unplanned(snapshot, pod, evidence.now)):
+        pod = as_it_asked(cache, source, evidence.now)
+        if not pod.gpus or not (reason := why_unplanned(cache, pod, evidence.now)):
             continue
         if reason.cause is Cause.RIGHTS:
-            unreadable = snapshot.storage.trouble() or snapshot.devices.trouble()
+            unreadable = cache.storage.trouble() or cache.devices.trouble()
         elif reason.cause in _ADVICE and not (has_finished(source) and reason.cause in _PASSING):
             cause = f"A GPU pod is not planned: {reason.text}."
             yield warning(cause, _ADVICE[reason.cause], f"{pod.namespace}/{pod.name}")

@@ -3,14 +3,14 @@
 import difflib
 from collections.abc import Iterator
 
-from firstdone.api import keys
-from firstdone.api.annotations import pod_values
-from firstdone.api.objects import Meta, PodObject
-from firstdone.api.pod import as_pending, has_finished, read_pod
 from firstdone.cluster.kinds import Kind
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, problem
 from firstdone.doctor.objects import Controller
+from firstdone.kube import keys
+from firstdone.kube.objects import Meta, PodObject
+from firstdone.workload.annotations import pod_values
+from firstdone.workload.pod import as_pending, has_finished, read_pod
 
 # A scheduler tries a pod, and the extender records a binding, within seconds. A handover takes 15 more.
 SETTLE_S = 60

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import msgspec
 
-from firstdone.api.objects import Condition, Container, Meta, ObjectPart
+from firstdone.kube.objects import Condition, Container, Meta, ObjectPart
 
 
 class ConfigMapSource(ObjectPart, frozen=True):

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import yaml
 
-from firstdone.api import keys
 from firstdone.demo.installation import MANIFESTS
 from firstdone.doctor.components import INSTALL
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, problem
 from firstdone.doctor.objects import Controller
+from firstdone.kube import keys
 
 
 class Right(NamedTuple):

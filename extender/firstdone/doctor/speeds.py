@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from firstdone.api import keys
-from firstdone.api.formats import history
-from firstdone.api.formats.speeds import CONFIG_MAP
-from firstdone.api.formats.versions import UnreadableError
 from firstdone.cluster import config_map
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import Finding, problem, warning
+from firstdone.formats import history
+from firstdone.formats.speeds import CONFIG_MAP
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube import keys
 
 
 def speeds_are_readable(evidence: Evidence) -> Iterator[Finding]:

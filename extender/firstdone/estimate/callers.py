@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.api.names import model_keys
-from firstdone.api.workload import Workload
 from firstdone.estimate.footprint import active_share
 from firstdone.estimate.formula import TOKEN_TERMS, terms_of
 from firstdone.estimate.hardware.allotment import Allotments
 from firstdone.estimate.seconds import Term
 from firstdone.estimate.terms.inputs import Inputs
+from firstdone.models.names import model_keys
+from firstdone.workload.workload import Workload
 
 
 def served_terms(inputs: Inputs, servers: Mapping[int, Workload], allotments: Allotments) -> dict[str, Term]:

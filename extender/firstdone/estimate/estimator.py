@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Floats, Mask
 from firstdone.estimate.callers import served_terms
 from firstdone.estimate.formula import FORMULA, TOKEN_TERMS, terms_of
@@ -19,6 +18,7 @@ from firstdone.estimate.speed.rates import batch_gain
 from firstdone.estimate.terms import load
 from firstdone.estimate.terms.inputs import Inputs
 from firstdone.estimate.totals import Estimates
+from firstdone.workload.workload import Workload
 
 # Estimates this close to the best are within what a measurement can tell apart.
 DEFAULT_TIE = 0.1

@@ -3,9 +3,9 @@
 Fit and speed both read this. Each figure is for the whole model, over all the pods that share it.
 """
 
-from firstdone.api.model_names import FULL_BITS, Parameters, is_quantised, named_parameters
-from firstdone.api.workload import Workload
 from firstdone.estimate.speed.engines import engine_named
+from firstdone.models.model_names import FULL_BITS, Parameters, is_quantised, named_parameters
+from firstdone.workload.workload import Workload
 
 # A count in a name is believed only if, with the size, it implies between 2 and 36 bits a weight.
 PLAUSIBLE_BYTES_PER_PARAMETER = (0.25, 4.5)

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstdone.api.keys import PREFIX
-from firstdone.api.model_names import FULL_BITS
-from firstdone.api.workload import Workload
 from firstdone.estimate import footprint
 from firstdone.estimate.arrays import Floats, Mask
 from firstdone.estimate.hardware.allotment import Allotment
 from firstdone.estimate.seconds import ALL_ROWS, Rows
 from firstdone.estimate.speed.engines import engine_named
+from firstdone.kube.keys import PREFIX
+from firstdone.models.model_names import FULL_BITS
+from firstdone.workload.workload import Workload
 
 # In public llama.cpp runs, no model with weights over this share of memory loaded.
 WEIGHTS_SHARE = 0.93

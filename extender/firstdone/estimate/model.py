@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.api.model_names import size_from_name
-from firstdone.api.names import known_as
-from firstdone.api.workload import Workload
 from firstdone.estimate.hardware.fleet import Fleet
+from firstdone.models.model_names import size_from_name
+from firstdone.models.names import known_as
+from firstdone.workload.workload import Workload
 
 
 def with_model_known(work: Workload, fleet: Fleet) -> Workload:

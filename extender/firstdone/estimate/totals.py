@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Floats, Mask
 from firstdone.estimate.formula import FORMULA, TOKEN_TERMS
 from firstdone.estimate.seconds import Source, Term
 from firstdone.estimate.uncertainty import CAP_ERROR, Experience, error_of
+from firstdone.workload.workload import Workload
 
 
 @dataclass

@@ -6,24 +6,24 @@ from functools import cached_property, partial
 from itertools import compress
 from typing import TypeVar
 
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import Pod, read_pod
+from firstdone.cache.cache import Cache
+from firstdone.cache.choice import Choice, choose, is_scored
+from firstdone.cache.holds import max_wait
+from firstdone.cache.preemption import came_during_hold
+from firstdone.cache.reach import favoured
 from firstdone.controller.board import Board
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.queue import Queue
 from firstdone.estimate.totals import Estimates
-from firstdone.placement.choice import Choice, choose, is_scored
-from firstdone.placement.holds import max_wait
-from firstdone.placement.policy import Mode
-from firstdone.placement.preemption import came_during_hold
-from firstdone.placement.reach import favoured
-from firstdone.placement.scores import TOP_SCORE, scores
-from firstdone.placement.snapshot import Snapshot
+from firstdone.kube.objects import PodObject
+from firstdone.scheduler.scores import TOP_SCORE, scores
+from firstdone.scheduler.settings import Mode
 from firstdone.server import protocol
 from firstdone.server.names import Directory
 from firstdone.server.offer import Offer
 from firstdone.server.protocol import Call
 from firstdone.server.refusals import as_full, refusals
+from firstdone.workload.pod import Pod, read_pod
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -35,9 +35,9 @@ SAME_CYCLE_S = 1.0
 class Cycle:
     """One attempt to schedule one pod. Filter begins it, and prioritize reuses its work."""
 
-    def __init__(self, call: Call, snapshot: Snapshot, directory: Directory, now: float) -> None:
-        self.call, self.began, self.directory, self._snapshot = call, now, directory, snapshot
-        self.pod = _read(call.pod, snapshot, now)
+    def __init__(self, call: Call, cache: Cache, directory: Directory, now: float) -> None:
+        self.call, self.began, self.directory, self._cache = call, now, directory, cache
+        self.pod = _read(call.pod, cache, now)
 
     @cached_property
     def offer(self) -> Offer:
@@ -46,7 +46,7 @@ class Cycle:
     @cached_property
     def estimates(self) -> Estimates:
         assert self.pod.work
-        return self._snapshot.estimate(self.pod.work, self.began)
+        return self._cache.estimate(self.pod.work, self.began)
 
     def continue_with(self, call: Call) -> None:
         if call.names is not self.call.names:
@@ -57,8 +57,8 @@ class Cycle:
 class Extender:
     """The three verbs. With no `queue`, as for a fleet file, no call leaves a mark on the next."""
 
-    def __init__(self, snapshot: Snapshot, *, clock: Callable[[], float], queue: Queue | None = None) -> None:
-        self.snapshot, self.mode, self.queue, self.clock = snapshot, snapshot.policy.mode, queue, clock
+    def __init__(self, cache: Cache, *, clock: Callable[[], float], queue: Queue | None = None) -> None:
+        self.cache, self.mode, self.queue, self.clock = cache, cache.settings.mode, queue, clock
         self.board, self.metrics = Board(), Metrics()
         self._cycle: Cycle | None = None
         self._listed = -1, Directory([])
@@ -90,7 +90,7 @@ class Extender:
 
     def _filter(self, call: Call) -> bytes | None:
         now = self.clock()
-        cycle = self._cycle = Cycle(call, self.snapshot, self._directory(), now)
+        cycle = self._cycle = Cycle(call, self.cache, self._directory(), now)
         pod = cycle.pod
         if self.queue:
             self.queue.arrive(pod, now)
@@ -100,7 +100,7 @@ class Extender:
         choice = Choice(offer.offered & estimates.fits)
         if self.mode is Mode.PLAN:
             choice = self._choose(cycle)
-        self.metrics.decisions.record(pod, estimates, offer.offered, self.snapshot, now, choice.awaited)
+        self.metrics.decisions.record(pod, estimates, offer.offered, self.cache, now, choice.awaited)
         if self.queue:
             self.queue.attempt(
                 pod, estimates, offer.offered, choice, now, steers=self.mode is not Mode.SHADOW
@@ -126,7 +126,7 @@ class Extender:
         pod, offered, now, queue = cycle.pod, cycle.offer.offered, cycle.began, self.queue
         decide = partial(
             choose,
-            self.snapshot,
+            self.cache,
             pod,
             cycle.estimates,
             self.board.plans,
@@ -147,22 +147,22 @@ class Extender:
         if cycle and cycle.call.pod is call.pod and self._still_holds(cycle, now):
             cycle.continue_with(call)
         else:
-            cycle = Cycle(call, self.snapshot, self._directory(), now)
+            cycle = Cycle(call, self.cache, self._directory(), now)
             if cycle.pod.work:
                 self.metrics.decisions.record(
-                    cycle.pod, cycle.estimates, cycle.offer.offered, self.snapshot, now
+                    cycle.pod, cycle.estimates, cycle.offer.offered, self.cache, now
                 )
         pod = cycle.pod
         if pod.work is None or self.mode is Mode.SHADOW or not is_scored(pod) or not call.names:
             return None
         offer, estimates = cycle.offer, cycle.estimates
-        among = favoured(self.snapshot, pod, offer.offered & estimates.fits)
-        marks = scores(estimates.total, among, self.snapshot.policy.tie)
+        among = favoured(self.cache, pod, offer.offered & estimates.fits)
+        marks = scores(estimates.total, among, self.cache.settings.tie)
         unknown_score = 0 if not offer.has_unknown_nodes or _knows_better(cycle) else TOP_SCORE
         return offer.scored(offer.in_order(marks, for_unknown_nodes=unknown_score))
 
     def _directory(self) -> Directory:
-        fleet = self.snapshot.fleet
+        fleet = self.cache.fleet
         if self._listed[0] != fleet.membership:
             self._listed = fleet.membership, Directory([node.name for node in fleet.nodes])
         return self._listed[1]
@@ -172,31 +172,29 @@ class Extender:
 
     def _spared(self, source: PodObject, victims: Mapping[str, list[str]]) -> set[str]:
         now = self.clock()
-        pod = _read(source, self.snapshot, now)
+        pod = _read(source, self.cache, now)
         if pod.work is None or self.mode is Mode.SHADOW:
             return set()
-        fits, rows = self.snapshot.estimate(pod.work, now).fits, self.snapshot.fleet.rows
-        if self.queue and self.queue.is_held(pod) and now - self.snapshot.history(pod).came < SAME_CYCLE_S:
+        fits, rows = self.cache.estimate(pod.work, now).fits, self.cache.fleet.rows
+        if self.queue and self.queue.is_held(pod) and now - self.cache.history(pod).came < SAME_CYCLE_S:
             # It has just turned down a free GPU, so the scheduler sees a victim that our watch has yet to.
             return set(victims)
         # The pod that took the GPU may itself have raised the time scale, which must not prolong its guard.
-        is_guarded = now < min(max_wait(self.snapshot, pod).ends, self.snapshot.history(pod).held_until)
+        is_guarded = now < min(max_wait(self.cache, pod).ends, self.cache.history(pod).held_until)
         # A pod must not evict the server that it came to call.
-        servers = {server.pod.uid for server in self.snapshot.servers_for(pod.work)}
+        servers = {server.pod.uid for server in self.cache.servers_for(pod.work)}
         return {
             name
             for name, uids in victims.items()
             if (name in rows and not fits[rows[name]])
             or servers.intersection(uids)
-            or (is_guarded and any(came_during_hold(self.snapshot, pod, uid) for uid in uids))
+            or (is_guarded and any(came_during_hold(self.cache, pod, uid) for uid in uids))
         }
 
 
-def _read(source: PodObject, snapshot: Snapshot, now: float) -> Pod:
-    previous = snapshot.pending.get(source.metadata.uid)
-    return snapshot.informed(
-        read_pod(source, now=now, scheduler=snapshot.policy.scheduler, previous=previous)
-    )
+def _read(source: PodObject, cache: Cache, now: float) -> Pod:
+    previous = cache.pending.get(source.metadata.uid)
+    return cache.informed(read_pod(source, now=now, scheduler=cache.settings.scheduler, previous=previous))
 
 
 def _knows_better(cycle: Cycle) -> bool:

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from firstdone.cluster.client import Api
-from firstdone.controller.follower import Follower
+from firstdone.cache.demand import plan_snapshot
+from firstdone.controller.controller import Controller
 from firstdone.controller.replanner import Replanner
-from firstdone.placement.demand import plan_snapshot
-from firstdone.server.announcer import Announcer
+from firstdone.controller.settings_writer import SettingsWriter
+from firstdone.kube.client import Api
 from firstdone.server.extender import Extender
 from firstdone.server.routes import BODY_TIMEOUT_S, make_apps
 
@@ -57,13 +57,13 @@ async def serve(
     lease: tuple[str, str] | None,
 ) -> None:
     """With no `api`, the extender's snapshot is all there is."""
-    snapshot, board, metrics, clock = extender.snapshot, extender.board, extender.metrics, extender.clock
-    follower = announcer = None
+    cache, board, metrics, clock = extender.cache, extender.board, extender.metrics, extender.clock
+    controller = settings_writer = None
     if api and extender.queue:
-        follower = Follower(snapshot, board, extender.queue, metrics, api=api, clock=clock, lease=lease)
-        announcer = Announcer(api, snapshot.policy, clock=clock, leading=lambda: follower.leading)
+        controller = Controller(cache, board, extender.queue, metrics, api=api, clock=clock, lease=lease)
+        settings_writer = SettingsWriter(api, cache.settings, clock=clock, leading=lambda: controller.leading)
     else:
-        board.plans, board.synced = plan_snapshot(snapshot, clock()), True
+        board.plans, board.synced = plan_snapshot(cache, clock()), True
     listeners = [_HttpServer(app) for app in make_apps(extender)]
     sys.setswitchinterval(THREAD_SWITCH_S)
     # What has been imported lives for ever, and a collection that walked it would stall a request.
@@ -75,10 +75,10 @@ async def serve(
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
-    planning = follower or Replanner(snapshot, board, metrics, clock=clock)
-    background = [asyncio.create_task(each.run()) for each in (planning, announcer) if each]
+    planning = controller or Replanner(cache, board, metrics, clock=clock)
+    background = [asyncio.create_task(each.run()) for each in (planning, settings_writer) if each]
     await asyncio.gather(*(listener.serve([each]) for listener, each in zip(listeners, sockets, strict=True)))
     for task in background:
         task.cancel()
-    if follower and announcer:
-        await asyncio.gather(follower.drain(), asyncio.to_thread(announcer.withdraw))
+    if controller and settings_writer:
+        await asyncio.gather(controller.drain(), asyncio.to_thread(settings_writer.withdraw))

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from firstdone.api.objects import PodObject
+from firstdone.kube.objects import PodObject
 from firstdone.server.names import Names
 
 # 5,000 whole Nodes, with their images and managed fields, come to about 75 MB.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from firstdone.api.keys import REASON_PREFIX
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Mask
 from firstdone.estimate.memory import misfit_reason
 from firstdone.estimate.totals import Estimates
+from firstdone.kube.keys import REASON_PREFIX
 from firstdone.server.offer import Offer
+from firstdone.workload.workload import Workload
 
 # kube-scheduler shows the reasons only when no node passes. Otherwise a few serve a person, and many
 # only cost time.

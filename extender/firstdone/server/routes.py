@@ -25,8 +25,8 @@ BODY_TIMEOUT_S = 5
 def make_apps(extender: Extender) -> tuple[ASGIApp, ASGIApp]:
     """The app for `--listen`, and the one for `--metrics-listen`."""
     extender.metrics.at_scrape(lambda: _state(extender))
-    census = Census(extender.snapshot, extender.queue, clock=extender.clock)
-    forecaster = Forecaster(extender.snapshot, extender.queue, extender.metrics, clock=extender.clock)
+    census = Census(extender.cache, extender.queue, clock=extender.clock)
+    forecaster = Forecaster(extender.cache, extender.queue, extender.metrics, clock=extender.clock)
     extender.metrics.at_scrape(census.families)
     extender.metrics.at_scrape(forecaster.families)
     monitoring = FastAPI(openapi_url=None)
@@ -91,10 +91,8 @@ def _add_monitoring(app: FastAPI, extender: Extender, census: Census, forecaster
 
 
 def _state(extender: Extender) -> Iterator[Metric]:
-    snapshot = extender.snapshot
-    yield from extender.metrics.decisions.families(
-        exists=snapshot.fleet.rows.__contains__, now=extender.clock()
-    )
+    cache = extender.cache
+    yield from extender.metrics.decisions.families(exists=cache.fleet.rows.__contains__, now=extender.clock())
     mode = GaugeMetricFamily("firstdone_mode_info", "The mode that the extender runs in.", labels=["mode"])
     mode.add_metric([extender.mode], 1)
     yield mode
@@ -103,11 +101,11 @@ def _state(extender: Extender) -> Iterator[Metric]:
     )
     stale = extender.board.synced and not extender.board.is_fresh()
     yield GaugeMetricFamily("firstdone_stale", "1 while a watch is failing, and no pod is held.", stale)
-    yield GaugeMetricFamily("firstdone_nodes", "Nodes in the snapshot.", len(snapshot.fleet.rows))
+    yield GaugeMetricFamily("firstdone_nodes", "Nodes in the snapshot.", len(cache.fleet.rows))
     yield GaugeMetricFamily(
         "firstdone_nodes_with_warnings",
         "Nodes with a bad annotation or an unreadable profile.",
-        sum(bool(node.warnings) for node in snapshot.fleet.nodes.copy()),
+        sum(bool(node.warnings) for node in cache.fleet.nodes.copy()),
     )
-    yield GaugeMetricFamily("firstdone_running_pods", "Bound pods in the snapshot.", len(snapshot.occupants))
-    yield GaugeMetricFamily("firstdone_pending_pods", "Unbound pods in the snapshot.", len(snapshot.pending))
+    yield GaugeMetricFamily("firstdone_running_pods", "Bound pods in the snapshot.", len(cache.occupants))
+    yield GaugeMetricFamily("firstdone_pending_pods", "Unbound pods in the snapshot.", len(cache.pending))

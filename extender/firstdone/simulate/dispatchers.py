@@ -8,10 +8,10 @@ from enum import StrEnum
 import numpy as np
 
 from firstdone.estimate.arrays import Floats
-from firstdone.placement.planner.backlog import Job, Pending, may_hold, shortlist
-from firstdone.placement.planner.plan import NO_PLAN, Plan, make_plan
-from firstdone.placement.planner.scale import ageing_time
-from firstdone.placement.planner.tries import QUIET_SECONDS, node_taken
+from firstdone.scheduler.backlog import Job, Pending, may_hold, shortlist
+from firstdone.scheduler.plan import NO_PLAN, Plan, make_plan
+from firstdone.scheduler.scale import ageing_time
+from firstdone.scheduler.tries import QUIET_SECONDS, node_taken
 from firstdone.simulate.replay import Cluster, Dispatcher
 from firstdone.simulate.scenario import Scenario, Task
 
@@ -19,7 +19,7 @@ from firstdone.simulate.scenario import Scenario, Task
 _Cost = Callable[[Task], Floats]
 
 
-class PolicyName(StrEnum):
+class Strategy(StrEnum):
     """The values of `--policy`."""
 
     ANY_FREE = "any-free"
@@ -28,7 +28,7 @@ class PolicyName(StrEnum):
     PLAN = "plan"
 
 
-def dispatcher(name: PolicyName, scenario: Scenario, *, seed: int) -> Dispatcher:
+def dispatcher(name: Strategy, scenario: Scenario, *, seed: int) -> Dispatcher:
     random = np.random.default_rng(seed)
 
     def at_random(task: Task) -> Floats:
@@ -38,13 +38,13 @@ def dispatcher(name: PolicyName, scenario: Scenario, *, seed: int) -> Dispatcher
         return task.job.seconds if task.scored else at_random(task)
 
     match name:
-        case PolicyName.ANY_FREE:
+        case Strategy.ANY_FREE:
             return _in_arrival_order(at_random)
-        case PolicyName.FASTEST_FREE:
+        case Strategy.FASTEST_FREE:
             return _in_arrival_order(lambda task: scenario.slowness)
-        case PolicyName.SCORE:
+        case Strategy.SCORE:
             return _in_arrival_order(by_score)
-        case PolicyName.PLAN:
+        case Strategy.PLAN:
             return _ByPlan(scenario, by_score)
 
 
@@ -78,7 +78,7 @@ class _ByPlan:
 
     def __init__(self, scenario: Scenario, cost: _Cost) -> None:
         """`cost` places the jobs that are not planned."""
-        self._policy, self._cost = scenario.policy, cost
+        self._settings, self._cost = scenario.settings, cost
         self._lowest = min((task.job.priority for task in scenario.tasks), default=0)
         self._plans_all = all(task.job.planned for task in scenario.tasks)
 
@@ -129,7 +129,7 @@ class _ByPlan:
     def _queue(self, cluster: Cluster) -> dict[str, _Queued]:
         """As in a cluster, a job is not held if that could cost a job of lower priority its GPU."""
         scale = cluster.scale()
-        default, ages = self._policy.default_max_wait(scale), ageing_time(scale)
+        default, ages = self._settings.default_max_wait(scale), ageing_time(scale)
         queue = {}
         unsafe: dict[tuple[int, int], bool] = {}
         for key, task in cluster.waiting.items():

@@ -9,13 +9,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from firstdone.api.annotations import POD_KEYS, parse_durations, parse_workload
-from firstdone.api.moments import EXAMPLE, is_moment, parse_moment, unix_time
-from firstdone.api.names import parse_name
-from firstdone.api.quantities import BadValueError, parse_count, parse_named, quoted
-from firstdone.api.resources import MOST_GPUS
+from firstdone.kube.moments import EXAMPLE, is_moment, parse_moment, unix_time
+from firstdone.kube.quantities import BadValueError, parse_count, parse_named, quoted
+from firstdone.models.names import parse_name
 from firstdone.simulate.sheet import Sheet, read_sheet
 from firstdone.simulate.submission import RealRun, Submission
+from firstdone.workload.annotations import POD_KEYS, parse_durations, parse_workload
+from firstdone.workload.resources import MOST_GPUS
 
 MOST_JOBS = 20_000
 # Room for Unix time in seconds. Past it the number is more likely milliseconds.

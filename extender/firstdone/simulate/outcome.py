@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from firstdone.simulate.dispatchers import PolicyName, dispatcher
+from firstdone.simulate.dispatchers import Strategy, dispatcher
 from firstdone.simulate.replay import Execution, replay
 from firstdone.simulate.scenario import Scenario
 
@@ -13,7 +13,7 @@ from firstdone.simulate.scenario import Scenario
 class PolicyResult:
     """Each job's run under one policy, and their summary."""
 
-    policy: PolicyName
+    strategy: Strategy
     runs: list[Execution]
     # Of the completion times, from arrival to finish.
     mean: float
@@ -24,13 +24,13 @@ class PolicyResult:
     gpu_use: float
 
 
-def simulate(scenario: Scenario, policy: PolicyName, *, seed: int = 0) -> PolicyResult:
-    runs = replay(scenario, dispatcher(policy, scenario, seed=seed))
+def simulate(scenario: Scenario, strategy: Strategy, *, seed: int = 0) -> PolicyResult:
+    runs = replay(scenario, dispatcher(strategy, scenario, seed=seed))
     completions = np.array([run.finish - run.task.job.created for run in runs])
     gpu_seconds = sum((run.finish - run.start) * run.task.job.gpus for run in runs)
     span = max(run.finish for run in runs) - min(run.task.job.created for run in runs)
     return PolicyResult(
-        policy=policy,
+        strategy=strategy,
         runs=runs,
         mean=float(completions.mean()),
         median=float(np.median(completions)),

@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from firstdone.api.quantities import BadValueError
+from firstdone.kube.quantities import BadValueError
 from firstdone.simulate.outcome import PolicyResult
 from firstdone.simulate.scenario import Scenario
 
@@ -61,9 +61,9 @@ def _draw_unfinished(axes: Axes, outcome: PolicyResult, origin: float) -> None:
     times = np.array([run.task.job.created for run in outcome.runs] + [run.finish for run in outcome.runs])
     order = np.argsort(times, kind="stable")
     counts = np.repeat([1, -1], len(outcome.runs))[order].cumsum()
-    colour, width = _POLICY_LINES[outcome.policy]
+    colour, width = _POLICY_LINES[outcome.strategy]
     minutes = (times[order] - origin) / _MINUTE
-    axes.step(minutes, counts, where="post", label=outcome.policy, color=colour, linewidth=width)
+    axes.step(minutes, counts, where="post", label=outcome.strategy, color=colour, linewidth=width)
 
 
 def _draw_gpus(axes: Axes, scenario: Scenario, outcome: PolicyResult, origin: float) -> PolyCollection:
@@ -80,7 +80,7 @@ def _draw_gpus(axes: Axes, scenario: Scenario, outcome: PolicyResult, origin: fl
     bars = PolyCollection(boxes, array=lengths, cmap="viridis_r", edgecolors="white", linewidths=0.2)
     axes.add_collection(bars)
     axes.set_ylim(first[-1], 0)
-    axes.set_title(f"{outcome.policy}: mean {outcome.mean:,.0f} s, p99 {outcome.p99:,.0f} s", loc="left")
+    axes.set_title(f"{outcome.strategy}: mean {outcome.mean:,.0f} s, p99 {outcome.p99:,.0f} s", loc="left")
     rows = np.flatnonzero(scenario.gpus)
     if len(rows) <= MOST_NAMED_NODES:
         names = [scenario.nodes[row] for row in rows]

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.history import Fate, PastPod, PodHistory
-from firstdone.api.objects import PodObject
-from firstdone.api.pod import has_finished
-from firstdone.api.priorities import PriorityClasses
-from firstdone.api.workload import Workload
+from firstdone.cache.cache import Cache
 from firstdone.cluster.contents import Objects, record_on
 from firstdone.controller.past import as_it_asked, recall
-from firstdone.placement.snapshot import Snapshot
+from firstdone.formats.history import Fate, FinishedPod, PodHistory
+from firstdone.kube.objects import PodObject
+from firstdone.kube.priorities import PriorityClasses
 from firstdone.simulate.submission import Bystander, RealRun, Submission
+from firstdone.workload.pod import has_finished
+from firstdone.workload.workload import Workload
 
 # Beside the reasons of `firstdone_unplanned_pods`, which counts only the pods that are sent to firstdone.
 OTHER_SCHEDULER = "other-scheduler"
@@ -24,7 +24,7 @@ OTHER_SCHEDULER = "other-scheduler"
 class Gathered:
     """The pods that have had GPUs, in the order of their arrival, and a count of the rest."""
 
-    pods: list[PastPod] = field(default_factory=list)
+    pods: list[FinishedPod] = field(default_factory=list)
     pending: int = 0
     # Finished, with no time for their end.
     untimed: int = 0
@@ -35,9 +35,9 @@ class Gathered:
     warnings: list[str] = field(default_factory=list)
 
 
-def gather(snapshot: Snapshot, objects: Objects, history: PodHistory, now: float) -> Gathered:
-    """`snapshot` has the nodes, and what else bears on the pods. The history saw each pod end, so it wins."""
-    scheduler, classes = snapshot.policy.scheduler, PriorityClasses(objects.priority_classes, objects.pods)
+def gather(cache: Cache, objects: Objects, history: PodHistory, now: float) -> Gathered:
+    """`cache` has the nodes, and what else bears on the pods. The history saw each pod end, so it wins."""
+    scheduler, classes = cache.settings.scheduler, PriorityClasses(objects.priority_classes, objects.pods)
     is_installed = any(pod.ours for pod in history.pods) or any(
         pod.spec.scheduler_name == scheduler or record_on(pod) for pod in objects.pods
     )
@@ -45,34 +45,34 @@ def gather(snapshot: Snapshot, objects: Objects, history: PodHistory, now: float
     by_mark = {pod.mark: pod if is_installed else replace(pod, ours=True) for pod in history.pods}
     for source in map(classes.admit, objects.pods):
         source = source if is_installed else _sent_to(scheduler, source)
-        if not (pod := as_it_asked(snapshot, source, now)).gpus:
+        if not (pod := as_it_asked(cache, source, now)).gpus:
             continue
         if pod.scheduling.error:
             found.warnings.append(f"pod {pod.namespace}/{pod.name}: {pod.scheduling.error}")
         if not source.spec.node_name:
             found.pending += not has_finished(source)
-        elif (past := recall(snapshot, source, pod, now)) is None:
+        elif (past := recall(cache, source, pod, now)) is None:
             found.untimed += 1
         else:
-            found.loose += is_job(past) and snapshot.storage.why_unmountable(pod) is not None
+            found.loose += is_job(past) and cache.storage.why_unmountable(pod) is not None
             if (kept := by_mark.get(past.mark)) is None or found.supposed or (past.mode and not kept.mode):
                 by_mark[past.mark] = past
     found.pods = sorted(by_mark.values(), key=lambda pod: (pod.created, pod.bound))
     return found
 
 
-def is_job(pod: PastPod) -> bool:
+def is_job(pod: FinishedPod) -> bool:
     """It has a length of its own. A server that was stopped has none."""
     return pod.outcome is not Fate.RUNNING and not (pod.lasting and pod.outcome is Fate.INTERRUPTED)
 
 
-def submissions(pods: Sequence[PastPod], origin: float) -> list[Submission]:
+def submissions(pods: Sequence[FinishedPod], origin: float) -> list[Submission]:
     """Times count from `origin`. Names carry their namespace if there are several."""
     is_mixed = len({pod.namespace for pod in pods}) > 1
     return [_submission(pod, f"{pod.namespace}/{pod.name}" if is_mixed else pod.name, origin) for pod in pods]
 
 
-def bystanders(pods: Iterable[PastPod], origin: float) -> list[Bystander]:
+def bystanders(pods: Iterable[FinishedPod], origin: float) -> list[Bystander]:
     return [
         Bystander(
             pod.bound - origin,
@@ -85,7 +85,7 @@ def bystanders(pods: Iterable[PastPod], origin: float) -> list[Bystander]:
     ]
 
 
-def _submission(pod: PastPod, name: str, origin: float) -> Submission:
+def _submission(pod: FinishedPod, name: str, origin: float) -> Submission:
     work = pod.work if pod.work and pod.ours else Workload(annotated=False, bare=True)
     succeeded = pod.outcome is Fate.SUCCEEDED
     fixed = (pod.started if succeeded else pod.ended) - pod.bound

@@ -10,19 +10,19 @@ from statistics import mode
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.api.annotations import Declared
-from firstdone.api.dra.schema import SliceObject
-from firstdone.api.keys import GPU_RESOURCE
-from firstdone.api.names import gpu_words
-from firstdone.api.node import Node, read_node
-from firstdone.api.objects import Meta
-from firstdone.api.quantities import BadValueError, quoted
-from firstdone.api.resources import MOST_GPUS, gpus_in
 from firstdone.cluster.contents import Objects, objects_in_file
 from firstdone.estimate.arrays import known_median
 from firstdone.estimate.hardware.cards import gpu_hardware
 from firstdone.estimate.hardware.catalogue import look_up
+from firstdone.kube.keys import GPU_RESOURCE
+from firstdone.kube.objects import Meta
+from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.models.names import gpu_words
 from firstdone.simulate.scenario import as_if_well
+from firstdone.workload.annotations import Declared
+from firstdone.workload.dra.schema import SliceObject
+from firstdone.workload.node import Node, read_node
+from firstdone.workload.resources import MOST_GPUS, gpus_in
 
 _HOSTNAME = "kubernetes.io/hostname"
 # `8xH100`, `H100 x8` and `H100:8`. The space keeps the x of `RTX 4090` and of `MI300X` a letter.

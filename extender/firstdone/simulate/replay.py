@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from firstdone.estimate.arrays import Ints, Mask
-from firstdone.placement.planner.scale import REMEMBERED, time_scale
-from firstdone.placement.planner.supply import Supply, remaining
+from firstdone.scheduler.scale import REMEMBERED, time_scale
+from firstdone.scheduler.supply import Supply, remaining
 from firstdone.simulate.scenario import Scenario, Taken, Task
 
 
@@ -28,7 +28,7 @@ class Cluster:
     """What a policy may see and do."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self.tie = scenario.policy.tie
+        self.tie = scenario.settings.tie
         self.now = 0.0
         # Below zero where a bystander has come before the job that has its GPUs here is done.
         self.free = scenario.gpus.copy()

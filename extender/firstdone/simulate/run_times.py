@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.api.formats.speeds import SeriesKey, Table, series_of
-from firstdone.api.workload import Workload
+from firstdone.cache.cache import Cache
 from firstdone.controller.lessons import SHORTEST_S
 from firstdone.estimate.arrays import Floats, Mask, known_median
 from firstdone.estimate.learned.corrections import gpu_used
@@ -15,8 +14,9 @@ from firstdone.estimate.learned.series import PastRuns
 from firstdone.estimate.learned.table import Lesson, learn
 from firstdone.estimate.seconds import Source
 from firstdone.estimate.terms.run import slowness
-from firstdone.placement.snapshot import Snapshot
+from firstdone.formats.speeds import SeriesKey, Table, series_of
 from firstdone.simulate.submission import RealRun, Submission
+from firstdone.workload.workload import Workload
 
 
 class RunTimes(NamedTuple):
@@ -26,31 +26,31 @@ class RunTimes(NamedTuple):
     guessed: Mask
 
 
-def run_times(snapshot: Snapshot, job: Submission) -> RunTimes:
-    work = replace(snapshot.storage.located(job.work), images=())
+def run_times(cache: Cache, job: Submission) -> RunTimes:
+    work = replace(cache.storage.located(job.work), images=())
     if job.actual_tokens is not None:
         work = replace(work, tokens=job.actual_tokens)
     if job.actual_duration:
         work = replace(work, duration=job.actual_duration, series=None)
     if job.ran:
-        return _scaled(snapshot, work, job.ran)
-    estimates = snapshot.estimator.estimate(work, doubts_fit=False)
+        return _scaled(cache, work, job.ran)
+    estimates = cache.estimator.estimate(work, doubts_fit=False)
     return RunTimes(estimates.total, estimates.unknown)
 
 
-def _scaled(snapshot: Snapshot, work: Workload, ran: RealRun) -> RunTimes:
+def _scaled(cache: Cache, work: Workload, ran: RealRun) -> RunTimes:
     """Its real time on its own node, and in proportion on the others. With no figures, the same time.
 
     A series' past runs are left out of the proportion, or their scatter would pass for a difference in speed.
     """
     if work.ends:
-        estimates = snapshot.estimator.estimate(replace(work, series=None), doubts_fit=False)
+        estimates = cache.estimator.estimate(replace(work, series=None), doubts_fit=False)
         pace, unknown = estimates.total, estimates.unknown
     else:
-        pace, source = slowness(snapshot.estimator.inputs(work))
+        pace, source = slowness(cache.estimator.inputs(work))
         unknown = source == Source.GUESSED
     pace = np.where(unknown | ~(pace > 0), np.nan, pace)
-    row = snapshot.fleet.rows.get(ran.node)
+    row = cache.fleet.rows.get(ran.node)
     ratio = pace / (known_median(pace) if row is None else pace[row])
     guessed = np.isnan(ratio) & (np.arange(len(ratio)) != row)
     return RunTimes(ran.fixed + (ran.finish - ran.start - ran.fixed) * np.nan_to_num(ratio, nan=1), guessed)
@@ -59,9 +59,9 @@ def _scaled(snapshot: Snapshot, work: Workload, ran: RealRun) -> RunTimes:
 class Lessons:
     """What the extender would know of each job's series: what is stored, or else its runs so far."""
 
-    def __init__(self, snapshot: Snapshot, jobs: Sequence[Submission]) -> None:
-        self._snapshot, self._stored = snapshot, PastRuns(snapshot.fleet)
-        self._stored.use(snapshot.estimator.speeds.series.by_key.values())
+    def __init__(self, cache: Cache, jobs: Sequence[Submission]) -> None:
+        self._cache, self._stored = cache, PastRuns(cache.fleet)
+        self._stored.use(cache.estimator.speeds.series.by_key.values())
         self._tables: dict[SeriesKey, Table] = {}
         runs = [(job.ran, job.work) for job in jobs if job.ran and job.ran.succeeded]
         self._unlearned = sorted(runs, key=lambda run: -run[0].finish)
@@ -74,11 +74,11 @@ class Lessons:
             known = (
                 [stored] if (stored := self._stored.of(job.work)) else self._tables.get(key, Table()).series
             )
-            self._snapshot.estimator.speeds.series.use(known)
+            self._cache.estimator.speeds.series.use(known)
 
     def _learn(self, ran: RealRun, work: Workload) -> None:
         key, seconds = series_of(work), ran.finish - ran.start - ran.fixed
-        node = self._snapshot.node(ran.node)
+        node = self._cache.node(ran.node)
         if key and not self._stored.of(work) and node and seconds >= SHORTEST_S:
             lesson = Lesson("", 1, node.name, gpu_used(work, node), work.gpus, seconds, None, key)
             earlier = Table(series=self._tables.get(key, Table()).series)

@@ -8,24 +8,24 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.api.node import Node
-from firstdone.api.pod import Constraints, Pod, Scheduling
-from firstdone.api.quantities import BadValueError
-from firstdone.api.resources import Ask
-from firstdone.cluster.contents import Objects, build_snapshot
+from firstdone.cache.cache import Cache
+from firstdone.cache.holds import why_left_out, why_unplanned
+from firstdone.cache.reach import accepting
+from firstdone.cache.repeats import with_past_runs
+from firstdone.cluster.contents import Objects, build_cache
 from firstdone.estimate.arrays import Floats, Ints, Mask
 from firstdone.estimate.estimator import Estimator
 from firstdone.estimate.memory import misfit_reason
 from firstdone.estimate.totals import Estimates
-from firstdone.placement.holds import why_left_out, why_unplanned
-from firstdone.placement.planner.backlog import Job, Pending
-from firstdone.placement.policy import Policy
-from firstdone.placement.reach import accepting
-from firstdone.placement.reasons import Cause
-from firstdone.placement.repeats import with_past_runs
-from firstdone.placement.snapshot import Snapshot
+from firstdone.kube.quantities import BadValueError
+from firstdone.scheduler.backlog import Job, Pending
+from firstdone.scheduler.reasons import Cause
+from firstdone.scheduler.settings import Settings
 from firstdone.simulate.run_times import Lessons, run_times
 from firstdone.simulate.submission import Bystander, Submission
+from firstdone.workload.node import Node
+from firstdone.workload.pod import Constraints, Pod, Scheduling
+from firstdone.workload.resources import Ask
 
 # Jobs times nodes. Each pair keeps three numbers, so this is about 120 MB.
 MOST_PAIRS = 5_000_000
@@ -71,7 +71,7 @@ class Scenario:
     gpus: Ints
     # One ranking of the nodes' GPUs, as node affinity could hold: lower is faster.
     slowness: Floats
-    policy: Policy
+    settings: Settings
     # In the job list's order.
     tasks: list[Task] = field(default_factory=list)
     # In the order of their starts.
@@ -85,19 +85,19 @@ class Scenario:
     rows: dict[tuple[str, str], int] = field(default_factory=dict)
 
 
-def empty_cluster(nodes: Iterable[Node], policy: Policy, known: Objects | None = None) -> Snapshot:
+def empty_cluster(nodes: Iterable[Node], settings: Settings, known: Objects | None = None) -> Cache:
     """With the learned speeds, volumes and so on that are `known`, and no pods."""
     known = known or Objects()
-    snapshot = build_snapshot(Objects(related=known.related, speeds=known.speeds), policy, 0)
+    cache = build_cache(Objects(related=known.related, speeds=known.speeds), settings, 0)
     for node in sorted(nodes, key=lambda node: node.name):
-        snapshot.put_node(node, 0)
-    return snapshot
+        cache.put_node(node, 0)
+    return cache
 
 
 def build_scenario(
     nodes: Sequence[Node],
     submissions: Sequence[Submission],
-    policy: Policy,
+    settings: Settings,
     *,
     known: Objects | None = None,
     bystanders: Iterable[Bystander] = (),
@@ -105,9 +105,9 @@ def build_scenario(
     lengths_known: bool = False,
 ) -> Scenario:
     """The nodes that are `closed` take no jobs, but still give the speed of those that ran there."""
-    snapshot = empty_cluster(nodes, policy, known)
-    builder = _Builder(snapshot, submissions, bystanders, closed, lengths_known)
-    lessons = Lessons(snapshot, submissions)
+    cache = empty_cluster(nodes, settings, known)
+    builder = _Builder(cache, submissions, bystanders, closed, lengths_known)
+    lessons = Lessons(cache, submissions)
     starts = [job.ran.start if job.ran else 0 for job in submissions]
     for index in sorted(range(len(starts)), key=starts.__getitem__):
         lessons.teach(submissions[index])
@@ -121,15 +121,15 @@ class _Builder:
 
     def __init__(
         self,
-        snapshot: Snapshot,
+        cache: Cache,
         jobs: Sequence[Submission],
         bystanders: Iterable[Bystander],
         closed: Collection[str],
         lengths_known: bool,
     ) -> None:
-        self._snapshot, self._lengths_known, nodes = snapshot, lengths_known, snapshot.fleet.nodes
+        self._cache, self._lengths_known, nodes = cache, lengths_known, cache.fleet.nodes
         resources = sorted({job.work.gpu_resource for job in jobs})
-        offered = np.array([snapshot.ledger.offered(each)[: len(nodes)] for each in resources], np.intp)
+        offered = np.array([cache.ledger.offered(each)[: len(nodes)] for each in resources], np.intp)
         offered[:, [node.name in closed or _is_unwell(node) for node in nodes]] = 0
         kinds, self._rows = offered.nonzero()
         if not len(kinds):
@@ -144,8 +144,8 @@ class _Builder:
         self.scenario = Scenario(
             [nodes[row].name for row in self._rows],
             offered[kinds, self._rows],
-            _slowness(snapshot.estimator, jobs)[self._rows],
-            snapshot.policy,
+            _slowness(cache.estimator, jobs)[self._rows],
+            cache.settings,
         )
         places = zip(self.scenario.nodes, self._resources.tolist(), strict=True)
         rows = self.scenario.rows = {place: row for row, place in enumerate(places)}
@@ -158,13 +158,13 @@ class _Builder:
         self._for_good = np.array(for_good).reshape(-1, len(Taken._fields))
 
     def add(self, index: int, submission: Submission) -> None:
-        snapshot, scenario, rows = self._snapshot, self.scenario, self._rows
+        cache, scenario, rows = self._cache, self.scenario, self._rows
         pod = self._pod(submission)
-        expected = snapshot.estimate(pod.work, 0) if pod.work else None
+        expected = cache.estimate(pod.work, 0) if pod.work else None
         if isinstance(fits := self._fits(submission, pod, expected), str):
             scenario.unplaced[submission.name] = fits
             return
-        real = run_times(snapshot, submission)
+        real = run_times(cache, submission)
         actual, guessed = real.seconds[rows], real.guessed[rows]
         seconds: Floats = np.zeros(len(rows))
         uncertainty: Floats = np.full(len(rows), np.inf)
@@ -179,9 +179,9 @@ class _Builder:
 
         # Its volumes are already in `fits`, and it ran although a file may lack them.
         pod = replace(pod, claims=())
-        reason = why_unplanned(snapshot, pod, pod.created)
+        reason = why_unplanned(cache, pod, pod.created)
         cause = reason and reason.cause.value
-        planned = not (submission.obstacle or why_left_out(snapshot, pod))
+        planned = not (submission.obstacle or why_left_out(cache, pod))
         max_wait = 0 if cause == Cause.INFERRED_MODEL else submission.work.max_wait
         # The default moves, so the dispatcher sets it.
         due = submission.arrival + (np.inf if max_wait is None else max_wait)
@@ -195,7 +195,7 @@ class _Builder:
             seconds=np.where(fits, seconds, np.inf),
             uncertainty=uncertainty,
             overdue_from=due if planned else np.inf,
-            yields=planned and max_wait is None and snapshot.policy.max_wait != 0,
+            yields=planned and max_wait is None and cache.settings.max_wait != 0,
             planned=planned,
             ends=pod.ends,
         )
@@ -229,7 +229,7 @@ class _Builder:
             lasting=job.obstacle in (Cause.SERVER, Cause.RESTART_POLICY),
             scheduling=Scheduling(constraints=job.constraints or Constraints()),
         )
-        pod = with_past_runs(pod, None, self._snapshot.estimator.speeds.series, self._snapshot.policy)
+        pod = with_past_runs(pod, None, self._cache.estimator.speeds.series, self._cache.settings)
         return replace(pod, ends=pod.ends and not pod.lasting)
 
     def _fits(self, job: Submission, pod: Pod, expected: Estimates | None) -> Mask | str:
@@ -239,9 +239,9 @@ class _Builder:
             if not gpus.any():
                 return f"no node offers {pod.gpu_resource}"
             return f"it needs {pod.gpus} GPUs, and no node has more than {gpus.max()}"
-        own = rows == self._snapshot.fleet.rows.get(job.ran.node if job.ran else "")
+        own = rows == self._cache.fleet.rows.get(job.ran.node if job.ran else "")
         if job.constraints is not None:
-            nodes &= accepting(self._snapshot, pod)[rows] | own
+            nodes &= accepting(self._cache, pod)[rows] | own
             if not nodes.any():
                 return "its selectors, tolerations or volumes rule out every node"
         if expected:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice, product
 from pathlib import Path
 
-from firstdone.api.keys import PREFIX
-from firstdone.api.quantities import BadValueError, quoted
+from firstdone.kube.keys import PREFIX
+from firstdone.kube.quantities import BadValueError, quoted
 
 LARGEST_FILE = 16 * 2**20
 # Room for a title and notes above the header.

@@ -6,9 +6,9 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from firstdone.api.quantities import BadValueError
 from firstdone.cluster import files
 from firstdone.cluster.contents import Objects, objects_in
+from firstdone.kube.quantities import BadValueError
 from firstdone.simulate import sheet
 from firstdone.simulate.joblist import read_jobs
 from firstdone.simulate.submission import Submission

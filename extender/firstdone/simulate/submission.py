@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from firstdone.api.pod import Constraints
-from firstdone.api.workload import Durations, Workload
+from firstdone.workload.pod import Constraints
+from firstdone.workload.workload import Durations, Workload
 
 
 class RealRun(NamedTuple):

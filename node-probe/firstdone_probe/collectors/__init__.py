@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.profile import Device
+from firstdone.formats.profile import Device
 from firstdone_probe.bench import Bench
 from firstdone_probe.host.activity import HostPart, read_activity
 from firstdone_probe.messages import Readings

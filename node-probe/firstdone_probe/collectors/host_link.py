@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.profile import Link
+from firstdone.formats.profile import Link
 from firstdone_probe.bench import RUN_S, Bench, sustained_rate
 from firstdone_probe.collectors import Collector, Readout
 from firstdone_probe.host.pci import read_route

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.profile import Figure, Pair
+from firstdone.formats.profile import Figure, Pair
 from firstdone_probe.bench import Bench, sustained_rate
 from firstdone_probe.collectors import Collector
 from firstdone_probe.messages import Readings

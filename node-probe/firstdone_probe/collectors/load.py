@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from firstdone.api.formats.profile import Loader
+from firstdone.formats.profile import Loader
 from firstdone_probe.backend import Backend
 from firstdone_probe.bench import RUNS, Bench, summarize
 from firstdone_probe.checkpoint import write_checkpoint

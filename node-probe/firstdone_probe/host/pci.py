@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from firstdone.api.formats.profile import Link, Pcie
+from firstdone.formats.profile import Link, Pcie
 from firstdone_probe.host.files import read_int, read_text
 
 _GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}

@@ -6,9 +6,15 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from firstdone.api.checkpoints.disk import DiskFolder, plain_file
-from firstdone.api.checkpoints.folders import contents
-from firstdone.api.checkpoints.forms import Checkpoint, checkpoint, gguf_files, loose_files, repository_models
+from firstdone.models.checkpoints.disk import DiskFolder, plain_file
+from firstdone.models.checkpoints.folders import contents
+from firstdone.models.checkpoints.forms import (
+    Checkpoint,
+    checkpoint,
+    gguf_files,
+    loose_files,
+    repository_models,
+)
 from firstdone_probe.models.stores import ollama_model, ollama_name
 from firstdone_probe.models.turns import Steps, in_turns, run
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from firstdone.api.checkpoints.disk import DiskFile, plain_file
-from firstdone.api.checkpoints.folders import contents
-from firstdone.api.checkpoints.forms import Checkpoint
+from firstdone.models.checkpoints.disk import DiskFile, plain_file
+from firstdone.models.checkpoints.folders import contents
+from firstdone.models.checkpoints.forms import Checkpoint
 
 # A manifest with a layer for each tensor has a few thousand.
 LONGEST_MANIFEST = 4 * 2**20

@@ -10,11 +10,11 @@ from typing import cast
 import msgspec
 from msgspec.structs import replace
 
-from firstdone.api.checkpoints.disk import DiskFile
-from firstdone.api.checkpoints.forms import Checkpoint
-from firstdone.api.checkpoints.shapes import shape_of
-from firstdone.api.formats.inventory import INVENTORY_VERSION, Inventory, StoredModel
-from firstdone.api.names import LONGEST_NAME
+from firstdone.formats.inventory import INVENTORY_VERSION, Inventory, StoredModel
+from firstdone.models.checkpoints.disk import DiskFile
+from firstdone.models.checkpoints.forms import Checkpoint
+from firstdone.models.checkpoints.shapes import shape_of
+from firstdone.models.names import LONGEST_NAME
 from firstdone_probe.host.pagecache import cached_share
 from firstdone_probe.models.search import Search
 from firstdone_probe.models.stores import usual_folders

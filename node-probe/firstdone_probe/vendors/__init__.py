@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from firstdone.api.formats.profile import DEVICE_KINDS, Device, DeviceKind
+from firstdone.formats.profile import DEVICE_KINDS, Device, DeviceKind
 from firstdone_probe.backend import Backend, Monitor
 from firstdone_probe.messages import Survey
 from firstdone_probe.plugins import plugins

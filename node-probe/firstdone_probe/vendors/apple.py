@@ -4,7 +4,7 @@ import platform
 import sys
 from pathlib import Path
 
-from firstdone.api.formats.profile import Device
+from firstdone.formats.profile import Device
 from firstdone_probe.backend import Backend
 from firstdone_probe.host.limits import read_memory
 from firstdone_probe.messages import Survey

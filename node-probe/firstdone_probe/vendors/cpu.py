@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from firstdone.api.formats.profile import Device
+from firstdone.formats.profile import Device
 from firstdone_probe.backend import Backend
 from firstdone_probe.host.files import read_fields
 from firstdone_probe.host.limits import read_memory

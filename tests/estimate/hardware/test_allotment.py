@@ -3,10 +3,10 @@
 import pytest
 from pytest import approx
 
-from firstdone.api.resources import is_gpu_resource
-from firstdone.api.workload import Workload
 from firstdone.estimate.hardware import catalogue, instances
 from firstdone.estimate.hardware.cards import gpu_name
+from firstdone.workload.resources import is_gpu_resource
+from firstdone.workload.workload import Workload
 from tests.builders import GPU, node, snapshot_of
 from tests.claims import H100, dra_node
 
@@ -301,14 +301,10 @@ def test_an_integrated_radeon_that_is_labelled_and_not_offered_counts_for_nothin
 
 def test_a_twin_does_not_settle_which_of_two_memories_a_label_means():
     name = {f"{KARPENTER}name": "a100"}
-    snapshot = snapshot_of(
-        node("told", labels=name | {f"{KARPENTER}memory": "40960"}), node("n", labels=name)
-    )
-    assert snapshot.estimator.refuses(Workload(model_size=50 * GIB)).tolist() == [True, False]
+    cache = snapshot_of(node("told", labels=name | {f"{KARPENTER}memory": "40960"}), node("n", labels=name))
+    assert cache.estimator.refuses(Workload(model_size=50 * GIB)).tolist() == [True, False]
 
 
 def test_a_node_keeps_the_name_of_its_learned_speeds_when_it_gains_a_dra_driver():
-    snapshot = snapshot_of(
-        *dra_node("n", H100, labels={"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"})
-    )
-    assert gpu_name(snapshot.node("n")) == "nvidia-h100-80gb"
+    cache = snapshot_of(*dra_node("n", H100, labels={"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}))
+    assert gpu_name(cache.node("n")) == "nvidia-h100-80gb"

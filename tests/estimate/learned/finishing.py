@@ -5,13 +5,13 @@ from itertools import count
 
 import msgspec
 
-from firstdone.api.formats.speeds import Table
-from firstdone.api.node import read_node
-from firstdone.api.objects import NodeObject, PodObject
-from firstdone.api.pod import read_pod
+from firstdone.controller.account import recorded_terms
 from firstdone.controller.lessons import review
 from firstdone.estimate.learned.table import Lesson, learn
-from firstdone.placement.account import recorded_terms
+from firstdone.formats.speeds import Table
+from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.workload.node import read_node
+from firstdone.workload.pod import read_pod
 from tests.builders import NOW, node, pod, snapshot_of, timestamp
 
 # On a `declared` node this takes 10 s to load, and 100 s at 100 tokens a second.
@@ -41,15 +41,15 @@ def succeeded(seconds, **ending):
 
 
 class School:
-    def __init__(self, *cluster, **policy):
-        self.snapshot, self.table, self._numbers = snapshot_of(*cluster, **policy), Table(), count()
+    def __init__(self, *cluster, **settings):
+        self.cache, self.table, self._numbers = snapshot_of(*cluster, **settings), Table(), count()
 
     def lesson(self, on, seconds, *, namespace="default", status=None, meta=None, report="", **changes):
         number = next(self._numbers)
         meta = {"namespace": namespace, "uid": f"uid-{number}"} | (meta or {})
         status = succeeded(seconds, start=NOW + number, report=report) | (status or {})
         document = pod(on=on, meta=meta, status=status, **WORK | changes)
-        return review(self.snapshot, msgspec.convert(document, PodObject), NOW)
+        return review(self.cache, msgspec.convert(document, PodObject), NOW)
 
     def finish(self, on, seconds, **options):
         """What came of the job."""
@@ -62,18 +62,18 @@ class School:
 
     def use(self, table):
         self.table = table
-        self.snapshot.use_speeds(table, NOW)
+        self.cache.use_speeds(table, NOW)
 
     def put(self, document):
-        self.snapshot.put_node(read_node(msgspec.convert(document, NodeObject)), NOW)
+        self.cache.put_node(read_node(msgspec.convert(document, NodeObject)), NOW)
 
     def estimates(self, *, namespace="default", **changes):
         source = msgspec.convert(pod(meta={"namespace": namespace}, **WORK | changes), PodObject)
-        read = self.snapshot.with_gpus(read_pod(source, now=NOW, scheduler="firstdone"))
-        return self.snapshot.estimate(read.work, NOW)
+        read = self.cache.with_gpus(read_pod(source, now=NOW, scheduler="firstdone"))
+        return self.cache.estimate(read.work, NOW)
 
     def row(self, name):
-        return self.snapshot.fleet.rows[name]
+        return self.cache.fleet.rows[name]
 
     def total(self, on, **changes):
         return float(self.estimates(**changes).total[self.row(on)])
@@ -82,4 +82,4 @@ class School:
         return recorded_terms(self.estimates(**changes), self.row(on))[name]
 
     def winner(self, **changes):
-        return min(self.snapshot.fleet.rows, key=lambda name: self.total(name, **changes))
+        return min(self.cache.fleet.rows, key=lambda name: self.total(name, **changes))

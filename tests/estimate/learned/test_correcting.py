@@ -180,9 +180,9 @@ def test_what_a_node_learned_outlives_it_on_its_type_and_not_on_a_new_card():
 
     school.put(predicted("old", RTX3060))
     assert school.term("old", "decode").source == "carried"
-    school.snapshot.remove_node("old")
+    school.cache.remove_node("old")
     assert (school.total("new"), school.term("new", "decode").source) == (near(400), "borrowed")
-    school.snapshot.remove_node("new")
+    school.cache.remove_node("new")
     school.put(declared("newcomer", 100))
     assert school.total("newcomer") == 110
 

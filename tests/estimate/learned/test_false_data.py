@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstdone.api.termination import Report, read_report
 from firstdone.cluster.config_map import Stored, as_data
 from firstdone.estimate.learned.table import learn
+from firstdone.workload.termination import Report, read_report
 from tests.builders import GPU, NOW, timestamp
 from tests.estimate.learned.finishing import School, container_status, declared, predicted, succeeded
 

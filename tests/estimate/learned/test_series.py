@@ -3,38 +3,38 @@
 import pytest
 from msgspec.structs import replace
 
-from firstdone.api.formats.speeds import Table
 from firstdone.estimate.learned.table import learn
-from firstdone.placement.prospects import explain
+from firstdone.explain.node_results import explain
+from firstdone.formats.speeds import Table
 from tests.builders import NOW, job, owned_by, pod, running
 from tests.estimate.learned.finishing import WORK, School, predicted
-from tests.placement.asking import parsed
+from tests.scheduler.asking import parsed
 
 BARE = dict.fromkeys(WORK)
 NODES = predicted("h100", "NVIDIA H100 80GB HBM3"), predicted("t4", "Tesla T4")
 OVERLAY = {"spec": {"schedulerName": "default-scheduler"}}
 
 
-def taught(*seconds, on="h100", cluster=(), policy=None, **options):
-    school = School(*NODES, *cluster, **policy or {})
+def taught(*seconds, on="h100", cluster=(), settings=None, **options):
+    school = School(*NODES, *cluster, **settings or {})
     for each in seconds:
         school.finish(on, each, **BARE | options)
     return school
 
 
 def asked(school, **options):
-    snapshot = school.snapshot
-    return snapshot.informed(parsed(pod(**options), scheduler=snapshot.policy.scheduler))
+    cache = school.cache
+    return cache.informed(parsed(pod(**options), scheduler=cache.settings.scheduler))
 
 
 def why_unplanned(school, **options):
     found = asked(school, **options)
-    reason = explain(school.snapshot, found, found.work, NOW).unplanned
+    reason = explain(school.cache, found, found.work, NOW).unplanned
     return reason and reason.text
 
 
 def estimates(school, **options):
-    return school.snapshot.estimate(asked(school, **options).work, NOW)
+    return school.cache.estimate(asked(school, **options).work, NOW)
 
 
 def width(found, row):
@@ -94,7 +94,7 @@ def test_a_name_or_a_cron_job_joins_runs_whose_arguments_differ():
 
 
 @pytest.mark.parametrize(
-    ("options", "policy", "learns"),
+    ("options", "settings", "learns"),
     [
         ({"gpus": 0}, {}, False),
         ({"gpus": 0, "series": "etl"}, {}, True),
@@ -106,17 +106,17 @@ def test_a_name_or_a_cron_job_joins_runs_whose_arguments_differ():
     ],
     ids=str,
 )
-def test_only_gpu_jobs_that_opted_in_get_a_series_unasked(options, policy, learns):
-    school = taught(600, 600, policy=policy, **options)
+def test_only_gpu_jobs_that_opted_in_get_a_series_unasked(options, settings, learns):
+    school = taught(600, 600, settings=settings, **options)
     assert bool(school.table.series) == asked(school, **options).ends == learns
 
 
 def test_a_pod_that_is_running_gains_an_end_when_its_series_is_learned():
     school = taught(600, cluster=[running("third", "t4")])
-    (uid,) = school.snapshot.occupants
-    assert not school.snapshot.occupants[uid].is_timed
+    (uid,) = school.cache.occupants
+    assert not school.cache.occupants[uid].is_timed
     school.finish("h100", 600, **BARE)
-    assert school.snapshot.occupants[uid].is_timed
+    assert school.cache.occupants[uid].is_timed
 
 
 def test_no_number_of_one_off_jobs_pushes_out_anything_useful():

@@ -8,11 +8,11 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from firstdone.api.formats.record import read_record
-from firstdone.api.formats.speeds import Run, Table, read_table
 from firstdone.cluster.config_map import as_data, empty_document
 from firstdone.estimate.learned.bounds import MOST_COUNTED
 from firstdone.estimate.learned.table import learn, merged
+from firstdone.formats.record import read_record
+from firstdone.formats.speeds import Run, Table, read_table
 from tests.builders import NOW
 from tests.diagnosis.commands import run, run_json
 from tests.estimate.learned.finishing import School, declared, predicted

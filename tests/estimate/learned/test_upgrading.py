@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from pytest import approx
 
-from firstdone.api.formats.speeds import read_table
+from firstdone.formats.speeds import read_table
 from tests.claims import H100, claim_template, claiming, device_class, dra_node
 from tests.estimate.learned.finishing import School
 from tests.estimate.learned.manifests import MANIFESTS, NODES, SECONDS, job, nodes_of, starts

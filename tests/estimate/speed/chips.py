@@ -1,7 +1,7 @@
 import numpy as np
 
-from firstdone.api.workload import Workload
 from firstdone.estimate.hardware.chip import Chip, describe_chip
+from firstdone.workload.workload import Workload
 
 
 def gpu(name=None, **figures):

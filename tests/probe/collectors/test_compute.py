@@ -2,8 +2,8 @@
 
 import pytest
 
-from firstdone.api.formats.profile import Device
 from firstdone.estimate.hardware.catalogue import look_up
+from firstdone.formats.profile import Device
 from firstdone_probe.collectors.compute import LAYER_BYTES, MOST_LAYERS, layer_scale
 
 

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from firstdone.api.formats.profile import Figure, Pcie
 from firstdone.diagnosis.advice import diagnose
+from firstdone.formats.profile import Figure, Pcie
 from firstdone_probe import updates
 from firstdone_probe.bench import Bench
 from firstdone_probe.collectors import host_link

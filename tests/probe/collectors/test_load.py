@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from firstdone.api.formats.profile import Device
+from firstdone.formats.profile import Device
 from firstdone_probe.bench import Bench, summarize
 from firstdone_probe.collectors import load
 from firstdone_probe.collectors.load import TimedLoad, cold_flag, warm_flag

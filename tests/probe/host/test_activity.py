@@ -7,7 +7,7 @@ import tempfile
 
 import pytest
 
-from firstdone.api.formats.profile import Device, Figure
+from firstdone.formats.profile import Device, Figure
 from firstdone_probe.bench import Bench
 from firstdone_probe.collectors import collect, collectors
 from firstdone_probe.host.activity import read_activity

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from firstdone.api.checkpoints import disk
+from firstdone.models.checkpoints import disk
 from firstdone_probe.models import search, walk
 from tests.probe.models.test_walk import GGUF, SIZE, WEIGHTS, put, put_in_hub, put_in_ollama, sizes
 

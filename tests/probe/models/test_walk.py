@@ -11,7 +11,7 @@ import pytest
 from msgspec.structs import replace
 from safetensors.numpy import save
 
-from firstdone.api.formats.inventory import Shape, read_inventory
+from firstdone.formats.inventory import Shape, read_inventory
 from firstdone_probe.host import pagecache
 from firstdone_probe.models import walk
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from firstdone.api.formats.profile import Pcie
 from firstdone.cli.main import app
+from firstdone.formats.profile import Pcie
 from firstdone_probe import updates
 from firstdone_probe.prober import Prober, reason_to_skip
 from firstdone_probe.publication import node_object

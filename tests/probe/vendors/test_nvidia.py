@@ -9,8 +9,8 @@ import pynvml
 import pytest
 import torch
 
-from firstdone.api.formats.profile import Link, Pcie
 from firstdone.diagnosis.advice import diagnose
+from firstdone.formats.profile import Link, Pcie
 from firstdone_probe import updates
 from firstdone_probe.prober import reason_to_skip
 from firstdone_probe.vendors import survey

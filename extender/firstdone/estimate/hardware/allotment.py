@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstdone.api.annotations import ANY_MODEL
-from firstdone.api.workload import Selection, Workload
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.hardware.catalogue import memories
 from firstdone.estimate.hardware.chip import Chip
@@ -17,6 +15,8 @@ from firstdone.estimate.hardware.hosts import Hosts
 from firstdone.estimate.hardware.shares import Share, share_of
 from firstdone.estimate.hardware.unlike import Pick
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term
+from firstdone.workload.annotations import ANY_MODEL
+from firstdone.workload.workload import Selection, Workload
 
 # Pods choose what they ask for, so what is kept for them is bounded.
 CACHED_REQUESTS = 64

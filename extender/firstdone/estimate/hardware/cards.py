@@ -6,16 +6,16 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from firstdone.api.annotations import Declared
-from firstdone.api.formats.profile import Device, Figure, Pair, Profile
-from firstdone.api.names import gpu_words
-from firstdone.api.node import Node
-from firstdone.api.resources import is_gpu_resource
 from firstdone.estimate.hardware import labels
 from firstdone.estimate.hardware.catalogue import look_up
 from firstdone.estimate.hardware.chip import Chip, describe_chip
 from firstdone.estimate.hardware.shares import can_be_partitioned, is_partition
 from firstdone.estimate.seconds import Source
+from firstdone.formats.profile import Device, Figure, Pair, Profile
+from firstdone.models.names import gpu_words
+from firstdone.workload.annotations import Declared
+from firstdone.workload.node import Node
+from firstdone.workload.resources import is_gpu_resource
 
 _WORST_PATH_FIRST = ("shm", "p2p", "nvlink")
 _KINDS = {"nvidia.com": "cuda", "amd.com": "rocm"}

@@ -3,10 +3,10 @@
 from math import nan
 from typing import Generic, NamedTuple, TypeVar
 
-from firstdone.api.formats.profile import DeviceKind, Interconnect
 from firstdone.estimate.hardware import catalogue
 from firstdone.estimate.hardware.catalogue import Architecture, GpuFacts
 from firstdone.estimate.hardware.interconnect import collective_bandwidth, slot_speed
+from firstdone.formats.profile import DeviceKind, Interconnect
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ the same.
 
 import numpy as np
 
-from firstdone.api.annotations import ANY_MODEL
 from firstdone.estimate.arrays import Floats, Ints, Mask
 from firstdone.estimate.hardware.cards import Figures
 from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip
 from firstdone.estimate.hardware.fleet import CACHED_COLUMNS, Fleet, Index
 from firstdone.estimate.seconds import Rows, Source, Term
+from firstdone.workload.annotations import ANY_MODEL
 
 _BANDWIDTH = Chip._fields.index("bandwidth")
 _LINKS = [Chip._fields.index("link_speed"), Chip._fields.index("peer_bandwidth")]

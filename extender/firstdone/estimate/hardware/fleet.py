@@ -7,15 +7,15 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from firstdone.api.formats.inventory import StoredModel
-from firstdone.api.names import model_key
-from firstdone.api.node import Node
 from firstdone.estimate.arrays import Floats, Mask, grown
 from firstdone.estimate.hardware import cards, labels
 from firstdone.estimate.hardware.cards import Figures, Hardware
 from firstdone.estimate.hardware.chip import Chip
 from firstdone.estimate.hardware.shares import Division, division_of
 from firstdone.estimate.hardware.unlike import UnlikeCards, has_unlike_cards
+from firstdone.formats.inventory import StoredModel
+from firstdone.models.names import model_key
+from firstdone.workload.node import Node
 
 # Lookups by model or image are cached, up to this many for each index.
 CACHED_COLUMNS = 64

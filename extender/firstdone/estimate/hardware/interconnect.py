@@ -4,9 +4,9 @@ from math import log2, nan
 
 import numpy as np
 
-from firstdone.api.formats.profile import Interconnect
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.hardware.catalogue import Architecture
+from firstdone.formats.profile import Interconnect
 
 # A healthy PCIe 4.0 x16 link, which measures 84% of its paper rate. Each generation doubles it.
 PCIE_4_SPEED = 26.4e9

@@ -2,9 +2,9 @@
 
 import re
 
-from firstdone.api.keys import GPU_RESOURCE
-from firstdone.api.node import Node
 from firstdone.estimate.hardware import instances
+from firstdone.kube.keys import GPU_RESOURCE
+from firstdone.workload.node import Node
 
 _NVIDIA, _AMD = "nvidia.com/", "amd.com/"
 _AMD_NAME, _AMD_MEMORY = "amd.com/gpu.product-name", "amd.com/gpu.vram"

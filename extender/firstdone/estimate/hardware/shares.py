@@ -4,9 +4,9 @@ import math
 import re
 from typing import Generic, NamedTuple, TypeVar
 
-from firstdone.api.node import Node
 from firstdone.estimate.hardware import labels
 from firstdone.estimate.hardware.catalogue import CDNA_3, CDNA_4, architecture_by_name, look_up
+from firstdone.workload.node import Node
 
 T = TypeVar("T")
 

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from firstdone.api.dra.cel import meets
-from firstdone.api.dra.devices import DeviceModel
-from firstdone.api.formats.profile import Device
-from firstdone.api.names import gpu_words
-from firstdone.api.node import Node
-from firstdone.api.resources import ANY_GPUS
-from firstdone.api.workload import Selection
 from firstdone.estimate.hardware import cards, labels
 from firstdone.estimate.hardware.catalogue import look_up
 from firstdone.estimate.hardware.chip import Chip
 from firstdone.estimate.hardware.shares import Division, division_of
+from firstdone.formats.profile import Device
+from firstdone.models.names import gpu_words
+from firstdone.workload.dra.cel import meets
+from firstdone.workload.dra.devices import DeviceModel
+from firstdone.workload.node import Node
+from firstdone.workload.resources import ANY_GPUS
+from firstdone.workload.workload import Selection
 
 # Pods choose what they ask for, so what is kept for them is bounded.
 CACHED_PICKS = 8

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-from firstdone.api.description import DIGEST_MARK
-from firstdone.api.formats.speeds import Entry, Series, Table
+from firstdone.formats.speeds import Entry, Series, Table
+from firstdone.workload.description import DIGEST_MARK
 
 T = TypeVar("T", Entry, Series)
 

@@ -6,10 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.api.formats.former_keys import former_kinds, kinds_served
-from firstdone.api.formats.speeds import Entry, Table, WorkKind, kind_of
-from firstdone.api.node import Node
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Floats, Ints, Mask, known_median
 from firstdone.estimate.hardware.allotment import Allotment
 from firstdone.estimate.hardware.cards import gpu_name
@@ -23,6 +19,10 @@ from firstdone.estimate.speed.rates import predicted_rates, prefill_rate, token_
 from firstdone.estimate.terms import load, startup
 from firstdone.estimate.terms.inputs import Correction, Inputs
 from firstdone.estimate.uncertainty import Experience
+from firstdone.formats.former_keys import former_kinds, kinds_served
+from firstdone.formats.speeds import Entry, Table, WorkKind, kind_of
+from firstdone.workload.node import Node
+from firstdone.workload.workload import Workload
 
 # One node's slow jobs cannot tell a slow engine from a wrong `memory-bandwidth`. Their slowness is carried
 # until this many have run there and none elsewhere: by then only trying another node will tell.

@@ -5,10 +5,10 @@ from itertools import count, repeat
 
 import numpy as np
 
-from firstdone.api.formats.speeds import Entry
 from firstdone.estimate.arrays import Floats, Ints, Mask
 from firstdone.estimate.learned.regression import Fit, Prior, fit
 from firstdone.estimate.learned.table import gpu_type
+from firstdone.formats.speeds import Entry
 
 NO_TYPE = 0
 NO_ROW = -1

@@ -5,8 +5,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from firstdone.api.formats.speeds import Run
 from firstdone.estimate.arrays import Floats
+from firstdone.formats.speeds import Run
 
 # One entry's figure, or an array of several entries'.
 F = TypeVar("F", float, Floats)

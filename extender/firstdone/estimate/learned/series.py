@@ -7,9 +7,6 @@ from statistics import median
 
 import numpy as np
 
-from firstdone.api.formats.former_keys import former_series
-from firstdone.api.formats.speeds import PastRun, Series, SeriesKey, series_of
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Mask, known_median
 from firstdone.estimate.hardware.fleet import CACHED_COLUMNS, Fleet
 from firstdone.estimate.learned.regression import FIRST_SPREAD
@@ -18,6 +15,9 @@ from firstdone.estimate.seconds import Source, Term
 from firstdone.estimate.terms import run
 from firstdone.estimate.terms.inputs import Inputs, Past
 from firstdone.estimate.uncertainty import Experience
+from firstdone.formats.former_keys import former_series
+from firstdone.formats.speeds import PastRun, Series, SeriesKey, series_of
+from firstdone.workload.workload import Workload
 
 # The median of this many follows a lasting change after three runs, and ignores two odd ones.
 LATEST_RUNS = 5

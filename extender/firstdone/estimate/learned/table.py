@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.former_keys import kinds_served
-from firstdone.api.formats.speeds import (
+from firstdone.estimate.learned.bounds import bounded
+from firstdone.estimate.learned.regression import Prior, fit
+from firstdone.formats.former_keys import kinds_served
+from firstdone.formats.speeds import (
     MOST_PAST_RUNS,
     MOST_RUNS,
     Entry,
@@ -20,10 +22,8 @@ from firstdone.api.formats.speeds import (
     Table,
     WorkKind,
 )
-from firstdone.api.names import gpu_words
-from firstdone.api.termination import Result
-from firstdone.estimate.learned.bounds import bounded
-from firstdone.estimate.learned.regression import Prior, fit
+from firstdone.models.names import gpu_words
+from firstdone.workload.termination import Result
 
 # A real engine can be ten times off its prediction, so a first job is believed up to this factor.
 WILD_FIRST_FACTOR = 20.0

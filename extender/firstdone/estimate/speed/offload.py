@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.footprint import host_share, loaded_bytes, tensor_gpus
 from firstdone.estimate.hardware.allotment import Allotment
@@ -10,6 +9,7 @@ from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip
 from firstdone.estimate.seconds import Rows
 from firstdone.estimate.speed.engines import engine_named
 from firstdone.estimate.speed.prediction import CPU_READ_SHARE, weights_read
+from firstdone.workload.workload import Workload
 
 # For a node that no probe has measured: the data sheet's figure for two channels of DDR5.
 HOST_BANDWIDTH = 90e9

@@ -4,7 +4,6 @@ from math import isnan
 
 import numpy as np
 
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.footprint import (
     active_parameters,
@@ -17,6 +16,7 @@ from firstdone.estimate.footprint import (
 from firstdone.estimate.hardware import interconnect
 from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip
 from firstdone.estimate.speed.engines import Cost, engine_named
+from firstdone.workload.workload import Workload
 
 # The share of the data sheet's bandwidth at which a GPU reads weights. Fitted by tests.bench.fit.
 READ_SHARE = 0.963

@@ -5,9 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.api.annotations import ANY_MODEL
-from firstdone.api.names import known_as
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Floats, known_median
 from firstdone.estimate.hardware.allotment import Allotment
 from firstdone.estimate.hardware.chip import Chip, describe_chip
@@ -15,6 +12,9 @@ from firstdone.estimate.hardware.fleet import Index
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term, or_guessed
 from firstdone.estimate.speed import offload
 from firstdone.estimate.speed.prediction import decode_seconds, prefill_seconds, train_seconds
+from firstdone.models.names import known_as
+from firstdone.workload.annotations import ANY_MODEL
+from firstdone.workload.workload import Workload
 
 Predict = Callable[[Workload, Allotment, Rows], Floats]
 

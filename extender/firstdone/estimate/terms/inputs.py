@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from firstdone.api.workload import Workload
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.hardware.allotment import Allotment
 from firstdone.estimate.hardware.hosts import Hosts
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Term
 from firstdone.estimate.uncertainty import Experience
+from firstdone.workload.workload import Workload
 
 
 class Correction(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from firstdone.api.names import is_path, known_as
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.seconds import Source, Term
 from firstdone.estimate.terms.inputs import Inputs
+from firstdone.models.names import is_path, known_as
 
 
 def seconds(inputs: Inputs) -> Term | None:

@@ -4,12 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from firstdone.api.names import gpu_words
-from firstdone.api.workload import Durations
 from firstdone.estimate.arrays import Floats, known_median
 from firstdone.estimate.seconds import ALL_ROWS, Source, Term
 from firstdone.estimate.speed.rates import catalogue_rate, predicted_rates, token_rate
 from firstdone.estimate.terms.inputs import Inputs
+from firstdone.models.names import gpu_words
+from firstdone.workload.workload import Durations
 
 
 def seconds(inputs: Inputs) -> Term | None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from firstdone.api.workload import Workload
 from firstdone.estimate.seconds import Source, Term
 from firstdone.estimate.speed.engines import engine_named
 from firstdone.estimate.speed.rates import NOMINAL_SIZE
 from firstdone.estimate.terms.inputs import Inputs
+from firstdone.workload.workload import Workload
 
 
 def seconds(inputs: Inputs) -> Term | None:

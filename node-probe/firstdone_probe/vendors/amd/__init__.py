@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 
-from firstdone.api.formats.profile import Pair
+from firstdone.formats.profile import Pair
 from firstdone_probe.backend import Backend, Monitor
 from firstdone_probe.host.files import read_text
 from firstdone_probe.messages import Survey

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from firstdone.api.formats.profile import Device, Pcie
+from firstdone.formats.profile import Device, Pcie
 from firstdone_probe.host.files import read_int, read_text
 from firstdone_probe.host.pci import read_link, read_route
 from firstdone_probe.usage import Usage

@@ -6,7 +6,7 @@ A card's id is its UUID, since the two number the cards differently. Only a chil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from firstdone.api import keys
+from firstdone.kube import keys
 from firstdone_probe.backend import Backend, Monitor
 from firstdone_probe.messages import Survey
 from firstdone_probe.vendors import Vendor

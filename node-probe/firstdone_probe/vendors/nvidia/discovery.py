@@ -7,7 +7,7 @@ from pathlib import Path
 import pynvml
 from msgspec.structs import replace
 
-from firstdone.api.formats.profile import Device, Pcie
+from firstdone.formats.profile import Device, Pcie
 from firstdone_probe.host.files import read_fields
 from firstdone_probe.host.limits import read_memory
 from firstdone_probe.host.pci import read_route

@@ -6,7 +6,7 @@ from typing import Any
 
 import pynvml
 
-from firstdone.api.formats.profile import Pcie
+from firstdone.formats.profile import Pcie
 from firstdone_probe.host.pci import sysfs_address
 from firstdone_probe.usage import DESKTOP_BYTES, HEADLESS_BYTES, Usage
 

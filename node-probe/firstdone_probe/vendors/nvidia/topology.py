@@ -2,7 +2,7 @@
 
 import pynvml
 
-from firstdone.api.formats.profile import P2PObstacle, Pair
+from firstdone.formats.profile import P2PObstacle, Pair
 from firstdone_probe.vendors.nvidia.nvml import SWITCH, NvmlCard
 
 

@@ -1,0 +1,160 @@
+"""Keeps the history of finished pods for `firstdone report`, off the path of any request.
+
+Both replicas note every pod, and only the leader writes. The standby forgets a pod once the stored history
+has it, so whatever a leader had not saved when it died, the next one saves.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from prometheus_client import Gauge
+
+from firstdone.cache.cache import Cache
+from firstdone.cluster import config_map
+from firstdone.cluster.contents import record_on
+from firstdone.controller.metrics import Metrics
+from firstdone.controller.past import as_it_asked, recall, recall_deleted, with_record
+from firstdone.formats.history import MOST_PODS, FinishedPod, PodHistory, packed
+from firstdone.formats.speeds import pod_mark
+from firstdone.formats.versions import UnreadableError
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.keys import ESTIMATE
+from firstdone.kube.objects import PodObject
+from firstdone.workload.pod import pod_uid
+
+log = logging.getLogger(__name__)
+
+# Between two writes: this long, and a second more for each 2 kB. So a full history is written every 4 to
+# 5 minutes at most, and etcd never gets more than 2 kB a second from here.
+SAVE_S = 10.0
+BYTES_A_SECOND = 2000
+TICK_S = 1.0
+
+
+class HistoryWriter:
+    """Notes each pod that gives GPUs back, and now and then adds those notes to the stored history."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        api: Api,
+        metrics: Metrics,
+        *,
+        clock: Callable[[], float],
+        leading: Callable[[], bool],
+    ) -> None:
+        self._cache, self._api, self._clock, self._leading = cache, api, clock, leading
+        self._errors = metrics.errors.labels("history")
+        self._unsaved: dict[str, FinishedPod] = {}
+        # The marks of the stored pods, and whether each has its estimate.
+        self._stored: dict[str, bool] = {}
+        self._began, self._dropped_until = int(clock()), 0
+        self._bytes = 0
+        self._trouble: str | None = None
+        self._stopping = asyncio.Event()
+        # Set once the stored history has been read, or has failed to be.
+        self.looked = asyncio.Event()
+        Gauge(
+            "firstdone_history_unsaved",
+            "Finished pods that the stored history lacks as yet.",
+            registry=metrics.registry,
+        ).set_function(lambda: len(self._unsaved))
+
+    def pod_finished(self, source: PodObject) -> None:
+        """Called before the snapshot drops the pod, and again whenever the pod is listed or changes."""
+        cache, uid, now = self._cache, pod_uid(source), self._clock()
+        if (seen := cache.pod(uid)) and not seen.gpus:
+            return
+        # A short pod may end before its estimate is written on it.
+        mark, has_estimate = pod_mark(uid), ESTIMATE in (source.metadata.annotations or {})
+        if noted := self._unsaved.get(mark):
+            if has_estimate and noted.mode is None:
+                self._unsaved[mark] = with_record(noted, record_on(source))
+        elif mark not in self._stored or (has_estimate and not self._stored[mark]):
+            with self._guarded():
+                self._note(recall(cache, source, as_it_asked(cache, source, now), now))
+
+    def pod_gone(self, uid: str) -> None:
+        """Called before the snapshot drops the pod."""
+        if (occupant := self._cache.occupants.get(uid)) and occupant.pod.gpus and occupant.pod.node:
+            with self._guarded():
+                self._note(recall_deleted(self._cache, occupant, self._clock()))
+
+    async def run(self) -> None:
+        """Returns after `stop`, once what is left has been saved."""
+        await self.sync()
+        self.looked.set()
+        due = 0.0
+        while not self._stopping.is_set():
+            if self._unsaved and time.monotonic() >= due:
+                await self.sync()
+                due = time.monotonic() + SAVE_S + self._bytes / BYTES_A_SECOND
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), TICK_S)
+        if self._unsaved and self._leading():
+            await self.sync()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def sync(self) -> None:
+        """One exchange with the API server. Whatever it cannot save waits for the next."""
+        noted = dict(self._unsaved) if self._leading() else {}
+        with self._guarded():
+            history, self._bytes = await asyncio.to_thread(self._exchange, noted)
+            self._trouble, self._dropped_until = None, max(self._dropped_until, history.dropped_until)
+            self._stored = {pod.mark: pod.mode is not None for pod in history.pods}
+            self._unsaved = {
+                mark: pod
+                for mark, pod in self._unsaved.items()
+                if pod is not noted.get(mark) and self._is_news(pod)
+            }
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (ApiError, UnreadableError) as error:
+            if str(error) != self._trouble:
+                log.warning("cannot keep %s, and will try again: %s", config_map.HISTORY, error)
+            self._trouble = str(error)
+        except Exception:
+            log.exception("the history was not kept, and scheduling goes on")
+            self._errors.inc()
+
+    def _exchange(self, noted: dict[str, FinishedPod]) -> tuple[PodHistory, int]:
+        """The stored history afterwards, and its size. It runs in a thread."""
+        tries = 0
+        while True:
+            stored, tries = config_map.fetch_history(self._api), tries + 1
+            history = stored.history()
+            if not noted:
+                return history, len(str(stored.document))
+            before = PodHistory(
+                history.began or self._began, max(history.dropped_until, self._dropped_until), history.pods
+            )
+            after, data = packed(before, noted.values())
+            try:
+                if after != history:
+                    config_map.save_history(self._api, data, over=stored)
+                return after, len(data)
+            except ApiError as error:
+                if error.status != config_map.CONFLICT or tries == config_map.MOST_TRIES:
+                    raise
+
+    def _is_news(self, pod: FinishedPod) -> bool:
+        has_estimate = self._stored.get(pod.mark)
+        return pod.ended > self._dropped_until and (has_estimate is None or bool(pod.mode) > has_estimate)
+
+    def _note(self, pod: FinishedPod | None) -> None:
+        if pod is None or not self._is_news(pod):
+            return
+        self._unsaved[pod.mark] = pod
+        # In one go, so that the sorting is paid for once in a thousand pods.
+        if len(self._unsaved) > MOST_PODS * 1.2:
+            pods = sorted(self._unsaved.values(), key=lambda each: each.ended)
+            self._dropped_until = pods[-MOST_PODS - 1].ended
+            self._unsaved = {each.mark: each for each in pods[-MOST_PODS:]}

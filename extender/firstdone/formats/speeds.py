@@ -1,0 +1,208 @@
+"""The table of learned speeds, as it is stored.
+
+It keeps what jobs took, and not corrections to estimates, so it stays true when a node's figures change.
+"""
+
+from collections.abc import Iterator
+from hashlib import blake2s
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from firstdone.formats.versions import decode_versioned
+from firstdone.kube.quantities import LARGEST
+from firstdone.models.names import model_key
+from firstdone.workload.workload import Durations, EngineFlags, ModelSource, Split, Task, Workload
+
+# Version 2 added `series`, `recent` and a kind's `task`, so version 1 reads as it is. An entry's `exact`
+# and the last three fields of a kind came later, and a reader that does not know them passes them over.
+SPEEDS_VERSION = 2
+CONFIG_MAP = "firstdone-speeds"
+DATA_KEY = "speeds.json"
+# Enough to fit a line through noise, and few enough that a slow drift is followed.
+MOST_RUNS = 10
+# Enough for a few on each type of GPU.
+MOST_PAST_RUNS = 12
+_SPEED_FLAGS = (
+    "stored_bits",
+    "loaded_bits",
+    "offloaded_bytes",
+    "gpu_layers",
+    "host_expert_layers",
+    "spills",
+    "eager",
+)
+
+Amount = Annotated[float, msgspec.Meta(ge=0, le=LARGEST)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+class WorkKind(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What tells work apart. Jobs of one kind differ only in their numbers of tokens."""
+
+    namespace: str
+    model: str | None = None
+    model_size: Amount | None = None
+    active_size: Amount | None = None
+    model_source: ModelSource = "node"
+    engine: str | None = None
+    concurrency: int = 1
+    gpus: int = 1
+    gpu_resource: str
+    multi_gpu: Split = "layer"
+    # Only where it is not what `multi_gpu` implies.
+    task: Task | None = None
+    context_tokens: int | None = None
+    model_pods: int = 1
+    # The engine's flags that change its speed, such as `gpu-layers=20`.
+    flags: str | None = None
+
+
+class Run(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One finished job."""
+
+    seconds: Annotated[float, msgspec.Meta(ge=1, le=LARGEST)]
+    tokens: Amount
+    prompt_tokens: Amount = 0
+    # The expected load, as a multiple of a cold one: less with the model in RAM, more on a busy disk.
+    coldness: Amount = 1
+    # As the job reported it.
+    load_s: Amount | None = None
+
+
+Runs = Annotated[tuple[Run, ...], msgspec.Meta(max_length=MOST_RUNS)]
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """The fit when the last job ended, for people. Estimates fit the runs again."""
+
+    startup_s: Amount
+    load_s: Amount
+    tokens_per_s: float | None = None
+    prompt_tokens_per_s: float | None = None
+    spread: Amount
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What one kind of work has taken on one node."""
+
+    work: WorkKind
+    node: str
+    # Empty if the node does not name its GPU, or the work uses none.
+    gpu: str = ""
+    # All that have taught it, of which `runs` are the latest, oldest first.
+    jobs: Count = 0
+    updated: Count = 0
+    summary: Summary | None = None
+    runs: Runs = ()
+    # The latest jobs, while they disagree with `runs`: outliers, or the start of a lasting change.
+    suspects: Runs = ()
+    # False in an entry that an earlier release began, whose `work` may stand for several of today's kinds.
+    exact: bool = False
+
+    @property
+    def key(self) -> tuple[WorkKind, str]:
+        return self.work, self.node
+
+    @property
+    def namespace(self) -> str:
+        return self.work.namespace
+
+
+class SeriesKey(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What tells jobs that repeat apart. A new `duration` starts afresh, so as not to be corrected twice."""
+
+    namespace: str
+    name: str
+    gpus: int = 1
+    gpu_resource: str
+    duration: Durations = ()
+
+
+class PastRun(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One finished job of a series."""
+
+    seconds: Annotated[float, msgspec.Meta(ge=1, le=LARGEST)]
+    node: str
+    # Empty if the node does not name its GPU, or the work uses none.
+    gpu: str = ""
+
+
+class Series(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """What a job that repeats has taken."""
+
+    key: SeriesKey
+    # All that have run, of which `runs` are the latest, oldest first.
+    jobs: Count
+    updated: Count
+    runs: Annotated[tuple[PastRun, ...], msgspec.Meta(min_length=1, max_length=MOST_PAST_RUNS)]
+
+    @property
+    def namespace(self) -> str:
+        return self.key.namespace
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """All that has been learned, and which pods have taught it."""
+
+    version: int = SPEEDS_VERSION
+    entries: tuple[Entry, ...] = ()
+    series: tuple[Series, ...] = ()
+    # When each of the latest pods ended, by `pod_mark`. Forgetting an entry leaves its pods here.
+    counted: dict[str, Count] = {}
+    # Pods that ended at or before this time have been counted, or never will be.
+    counted_until: Count = 0
+    # The run times of the latest jobs of any kind, oldest first.
+    recent: tuple[Amount, ...] = ()
+
+    def has_counted(self, mark: str, ended: int) -> bool:
+        return ended <= self.counted_until or mark in self.counted
+
+
+def kind_of(work: Workload) -> WorkKind:
+    return WorkKind(
+        namespace=work.namespace,
+        model=work.model and model_key(work.model),
+        model_size=None if work.model_size_guessed else work.model_size,
+        active_size=work.active_size if work.stated("active-size") else None,
+        # A manifest keeps what was learned for it, whatever is inferred from its volumes or its command.
+        model_source="node" if "model-source" in work.inferred else work.model_source,
+        engine=work.engine,
+        concurrency=work.concurrency,
+        gpus=work.gpus,
+        gpu_resource=work.gpu_resource,
+        multi_gpu=work.multi_gpu,
+        task=work.task if "task" not in work.inferred and work.trains != work.splits_training else None,
+        context_tokens=work.context_tokens if work.stated("context-tokens") else None,
+        model_pods=work.model_pods,
+        flags=" ".join(_speed_flags(work.flags)) or None,
+    )
+
+
+def _speed_flags(flags: EngineFlags) -> Iterator[str]:
+    for name in _SPEED_FLAGS:
+        if (value := getattr(flags, name)) is not None and value is not False:
+            yield f"{name.replace('_', '-')}={value:g}"
+
+
+def series_of(work: Workload) -> SeriesKey | None:
+    """None unless past runs would give its time: `tokens` outranks them, and `duration` outranks that."""
+    if work.series is None or (work.tokens is not None and not work.duration):
+        return None
+    return SeriesKey(
+        namespace=work.namespace,
+        name=work.series,
+        gpus=work.gpus,
+        gpu_resource=work.gpu_resource,
+        duration=work.duration,
+    )
+
+
+def pod_mark(uid: str) -> str:
+    """A third of the length of a uid."""
+    return blake2s(uid.encode(), digest_size=6).hexdigest()
+
+
+def read_table(text: str) -> Table:
+    return replace(decode_versioned(text, Table, version=SPEEDS_VERSION), version=SPEEDS_VERSION)

@@ -1,0 +1,1 @@
+"""Kubernetes objects, quantities, the client and the watch. The probe shares them, so they stay light."""

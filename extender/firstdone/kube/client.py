@@ -1,0 +1,154 @@
+"""The one client of the API server, which the extender, the commands and the probe share.
+
+It calls through the `kubernetes` package, as bytes: the package's models are fifteen times slower, and would
+cost a quarter of the probe's memory.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from firstdone.kube.quantities import BadValueError
+from firstdone.kube.yaml_limits import check_yaml
+
+CONNECT_TIMEOUT_S = 3.0
+# A page of a list from a loaded API server can take this long.
+READ_TIMEOUT_S = 30.0
+MERGE_PATCH = "application/merge-patch+json"
+
+
+class ApiError(Exception):
+    """`status` is the HTTP status, or 0 if there was no answer."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _ApiStatus(msgspec.Struct):
+    """Kubernetes' Status: why a request or a watch failed."""
+
+    code: int = 0
+    message: str = ""
+
+
+class ListMeta(msgspec.Struct):
+    """Where a list has got to: the version from which to watch, and the token for the next page."""
+
+    version: str = msgspec.field(default="", name="resourceVersion")
+    rest: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    """A list, or one page of it, with its objects not yet decoded."""
+
+    metadata: ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class WatchEvent(msgspec.Struct):
+    """One line of a watch, with its object not yet decoded."""
+
+    type: str
+    object: msgspec.Raw
+
+    def as_error(self) -> ApiError:
+        status = msgspec.json.decode(self.object, type=_ApiStatus)
+        return ApiError(status.code, status.message)
+
+
+class Api:
+    """One API server, and the credentials for it. Threads may share it."""
+
+    def __init__(
+        self, kubeconfig: Path | None, context: str | None = None, *, save_tokens: bool = True
+    ) -> None:
+        """With no file and no context: the pod's service account, else the usual kubeconfig."""
+        # These take 0.2 s and 15 MB to import, which reading a file should not pay.
+        import urllib3
+        from kubernetes import client, config
+
+        settings = client.Configuration()
+        try:
+            if kubeconfig is None and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(client_configuration=settings)
+            else:
+                files = str(kubeconfig or config.KUBE_CONFIG_DEFAULT_LOCATION)
+                _check_aliases(files)
+                config.load_kube_config(
+                    files, context or None, client_configuration=settings, persist_config=save_tokens
+                )
+        # The loader checks little, so a malformed file can raise anything.
+        except Exception as error:
+            raise BadValueError(
+                f"cannot load {kubeconfig or 'a kubeconfig'}: {' '.join(str(error).split())} "
+                "Give --kubeconfig FILE, or --fleet FILE to work offline."
+            ) from error
+        settings.retries = False
+        settings.connection_pool_maxsize = 16
+        self._client = client.ApiClient(settings)
+        self._no_answer = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
+        self.host: str = settings.host
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, str | int] | None = None,
+        body: Any = None,
+        timeout: float = READ_TIMEOUT_S,
+    ) -> bytes:
+        with self._response(method, path, query, body, timeout) as response:
+            return bytes(response.data)
+
+    def stream(self, path: str, *, query: Mapping[str, str | int], timeout: float) -> Iterator[list[bytes]]:
+        """The lines of a watch, in batches as they come, the first empty. `timeout` bounds each silence."""
+        with self._response("GET", path, query, None, timeout) as response:
+            yield []
+            rest = b""
+            for chunk in response.stream(2**20):
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield lines
+
+    @contextmanager
+    def _response(
+        self, method: str, path: str, query: Mapping[str, str | int] | None, body: Any, timeout: float
+    ) -> Iterator[Any]:
+        headers = {
+            "Accept": "application/json",
+            "Content-Type": MERGE_PATCH if method == "PATCH" else "application/json",
+        }
+        try:
+            request = self._client.param_serialize(
+                method, path, None, list((query or {}).items()), headers, body, auth_settings=["BearerToken"]
+            )
+            response = self._client.call_api(*request, _request_timeout=(CONNECT_TIMEOUT_S, timeout)).response
+            try:
+                if response.status >= 300:
+                    raise ApiError(response.status, _message(response))
+                yield response
+            finally:
+                response.close()
+                response.release_conn()
+        except self._no_answer as error:
+            raise ApiError(0, f"no answer from {self.host}: {' '.join(str(error).split())}") from None
+
+
+def _check_aliases(kubeconfigs: str) -> None:
+    for file in (Path(each).expanduser() for each in kubeconfigs.split(os.pathsep)):
+        # Not a pipe, which can be read only once.
+        if file.is_file():
+            with file.open("rb") as text:
+                check_yaml(text)
+
+
+def _message(response: Any) -> str:
+    try:
+        return msgspec.json.decode(response.data, type=_ApiStatus).message or f"status {response.status}"
+    except msgspec.DecodeError:
+        return f"status {response.status}"

@@ -1,0 +1,146 @@
+"""The parts that firstdone reads of the other kinds that bear on where pods go, and of a Lease."""
+
+from datetime import datetime
+
+from firstdone.kube.objects import (
+    Meta,
+    NodeSelector,
+    ObjectPart,
+    Phase,
+    Present,
+    Quantities,
+    RemoteSources,
+    Requirement,
+)
+
+
+class JobSpec(ObjectPart, frozen=True):
+    """A Job's `spec`, less its pod template."""
+
+    parallelism: int = 1
+    completions: int | None = None
+    active_deadline_seconds: int | None = None
+
+
+class JobStatus(ObjectPart, frozen=True):
+    """A Job's `status`."""
+
+    start_time: datetime | None = None
+
+
+class JobObject(ObjectPart, frozen=True):
+    """A Job of batch/v1, read for its width and its deadline."""
+
+    metadata: Meta = Meta()
+    spec: JobSpec = JobSpec()
+    status: JobStatus = JobStatus()
+
+
+class CronJobSpec(ObjectPart, frozen=True):
+    """A CronJob's `spec`."""
+
+    schedule: str = ""
+
+
+class CronJobObject(ObjectPart, frozen=True):
+    """A CronJob of batch/v1, read for how often it runs."""
+
+    metadata: Meta = Meta()
+    spec: CronJobSpec = CronJobSpec()
+
+
+class VolumeAffinity(ObjectPart, frozen=True):
+    """A PersistentVolume's `spec.nodeAffinity`: the nodes that can reach it."""
+
+    required: NodeSelector | None = None
+
+
+class ClaimReference(ObjectPart, frozen=True):
+    """A PersistentVolume's `spec.claimRef`: the claim that it is bound to or kept for."""
+
+    namespace: str = "default"
+    name: str = ""
+
+
+class VolumeSpec(RemoteSources, frozen=True):
+    """A PersistentVolume's `spec`."""
+
+    access_modes: tuple[str, ...] = ()
+    storage_class_name: str = ""
+    volume_mode: str = "Filesystem"
+    capacity: Quantities | None = None
+    claim_ref: ClaimReference | None = None
+    node_affinity: VolumeAffinity = VolumeAffinity()
+
+
+class VolumeObject(ObjectPart, frozen=True):
+    """A PersistentVolume."""
+
+    metadata: Meta = Meta()
+    spec: VolumeSpec = VolumeSpec()
+    status: Phase = Phase()
+
+
+class TopologyTerm(ObjectPart, frozen=True):
+    """An entry of a StorageClass's `allowedTopologies`."""
+
+    # These have no operator: it is always `In`.
+    match_label_expressions: tuple[Requirement, ...] = ()
+
+
+class StorageClassObject(ObjectPart, frozen=True):
+    """A StorageClass of storage.k8s.io: where and when a claim gets its volume."""
+
+    metadata: Meta = Meta()
+    provisioner: str = ""
+    volume_binding_mode: str = "Immediate"
+    allowed_topologies: tuple[TopologyTerm, ...] | None = None
+
+
+class PriorityClassObject(ObjectPart, frozen=True):
+    """A PriorityClass of scheduling.k8s.io."""
+
+    metadata: Meta = Meta()
+    value: int = 0
+    global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
+
+
+class GangPolicy(ObjectPart, frozen=True):
+    """The `schedulingPolicy.gang` of Kubernetes' own PodGroup."""
+
+    min_count: int | None = None
+
+
+class GroupPolicy(ObjectPart, frozen=True):
+    """The `schedulingPolicy` of Kubernetes' own PodGroup: a gang, or pods placed one by one."""
+
+    gang: GangPolicy = GangPolicy()
+    basic: Present | None = None
+
+
+class PodGroupSpec(ObjectPart, frozen=True):
+    """A PodGroup's `spec`. Kubernetes' own has `schedulingPolicy`, and the others `minMember`."""
+
+    min_member: int | None = None
+    scheduling_policy: GroupPolicy = GroupPolicy()
+
+
+class PodGroupObject(ObjectPart, frozen=True):
+    """A PodGroup of Kubernetes, coscheduling, Volcano or KAI."""
+
+    metadata: Meta = Meta()
+    spec: PodGroupSpec = PodGroupSpec()
+
+
+class LeaseSpec(ObjectPart, frozen=True):
+    """A Lease's `spec`: who leads, and when they last said so."""
+
+    holder_identity: str | None = None
+    renew_time: datetime | None = None
+
+
+class LeaseObject(ObjectPart, frozen=True):
+    """A Lease of coordination.k8s.io, by which kube-schedulers elect their leader."""
+
+    spec: LeaseSpec = LeaseSpec()

@@ -1,0 +1,174 @@
+"""Listing and watching one kind of object, for ever, whatever the API server does."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, Protocol
+
+import msgspec
+
+from firstdone.cluster.kinds import Kind, Related, T
+from firstdone.kube.client import Api, ApiError, ListMeta, Page, WatchEvent
+
+log = logging.getLogger(__name__)
+
+# Bounds the memory that a list takes, whatever the size of the cluster.
+PAGE = 500
+# The server ends each watch after this long. One that outlasts it has gone silent, which nothing else shows.
+WATCH_S = 10
+SILENCE_S = WATCH_S + 3.0
+RETRY_S = (0.2, 0.5, 1.0, 2.0, 2.0, 2.0, 5.0)
+FORBIDDEN, NOT_FOUND, GONE = 403, 404, 410
+# A kind that the cluster does not have, such as another scheduler's PodGroup, is looked for this often.
+ABSENT_S = 60.0
+
+
+class _Bookmark(msgspec.Struct):
+    """The version that a watch has reached. The rest is an empty object, which need not be a valid one."""
+
+    metadata: ListMeta
+
+
+class WatchListener(Protocol[T]):
+    """Whatever keeps a copy of the objects that a `Watch` follows."""
+
+    def changed(self, objects: list[T]) -> None: ...
+    def deleted(self, objects: list[T]) -> None: ...
+    def listing(self) -> None:
+        """A list begins."""
+
+    def listed(self) -> None:
+        """The list is whole: what it did not mention is gone."""
+
+
+def list_pages(api: Api, kind: Kind[T]) -> Iterator[tuple[list[T], str]]:
+    """Each page's objects, and the version from which to watch."""
+    rest = ""
+    while True:
+        page = msgspec.json.decode(
+            api.call("GET", kind.path, query={"limit": PAGE, "continue": rest}), type=Page
+        )
+        yield [found for raw in page.items or () if (found := _decoded(raw, kind))], page.metadata.version
+        if not (rest := page.metadata.rest):
+            return
+
+
+def _decoded(raw: msgspec.Raw, kind: Kind[T]) -> T | None:
+    """One odd object must not blind the watch to all the others."""
+    try:
+        return msgspec.json.decode(raw, type=kind.schema)
+    except msgspec.ValidationError as error:
+        log.warning("skipping one of the %s: %s", kind.name, error)
+        return None
+
+
+class Watch(Generic[T]):
+    """Tells a listener of every change to one kind, and knows whether it is up to date."""
+
+    def __init__(
+        self, api: Api, kind: Kind[T], listener: WatchListener[T], *, clock: Callable[[], float]
+    ) -> None:
+        self.kind, self._api, self._listener, self._clock = kind, api, listener, clock
+        self.synced = threading.Event()
+        # The cluster does not have the kind.
+        self.absent = False
+        self.failures = 0
+        self.forbidden = False
+        self._version = ""
+        self._failures_in_a_row = 0
+        self._heard = 0.0
+
+    @property
+    def fresh(self) -> bool:
+        return (
+            self.synced.is_set() and not self._failures_in_a_row and self._clock() - self._heard < SILENCE_S
+        )
+
+    @property
+    def tried(self) -> bool:
+        return self.synced.is_set() or self.absent or self.failures > 0
+
+    @property
+    def trouble(self) -> str | None:
+        """Why its objects cannot be relied on just now."""
+        name = self.kind.name
+        if self.forbidden:
+            return f"the extender lacks the right to list and watch {name}; apply its manifests again"
+        if self.absent:
+            return f"the cluster does not serve {self.kind.path.removeprefix('/apis/')}"
+        return None if self.fresh else f"the extender's watch of {name} is failing"
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                if not self._version:
+                    self._list()
+                self._watch()
+            except Exception as error:
+                if stop.is_set():
+                    return
+                if (
+                    isinstance(error, ApiError)
+                    and error.status == NOT_FOUND
+                    and isinstance(self.kind, Related)
+                ):
+                    self._absent()
+                    stop.wait(ABSENT_S)
+                    continue
+                self._failed(error)
+                stop.wait(RETRY_S[min(self._failures_in_a_row, len(RETRY_S)) - 1])
+
+    def _failed(self, error: Exception) -> None:
+        expected = isinstance(error, ApiError)
+        if not self._failures_in_a_row or not expected:
+            log.warning(
+                "watching %s failed, and will be retried: %s", self.kind.name, error, exc_info=not expected
+            )
+        self.failures += 1
+        self.forbidden = isinstance(error, ApiError) and error.status == FORBIDDEN
+        self._failures_in_a_row += 1
+        # A version that has expired, or that a restored API server has not reached, needs a new list.
+        if not isinstance(error, ApiError) or error.status in (GONE, 504):
+            self._version = ""
+
+    def _absent(self) -> None:
+        self._listener.listing()
+        self._listener.listed()
+        self._version, self._failures_in_a_row, self.absent = "", 0, True
+
+    def _list(self) -> None:
+        self._listener.listing()
+        latest = ""
+        for objects, version in list_pages(self._api, self.kind):
+            self._listener.changed(objects)
+            latest = version
+        self._listener.listed()
+        self._version, self.absent = latest, False
+        self._alive()
+        self.synced.set()
+
+    def _watch(self) -> None:
+        query: dict[str, Any] = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": WATCH_S}
+        # After a failure, a short watch soon proves that the view is whole again.
+        query |= {"resourceVersion": self._version} | (
+            {"timeoutSeconds": 1} if self._failures_in_a_row else {}
+        )
+        for lines in self._api.stream(self.kind.path, query=query, timeout=SILENCE_S):
+            for line in lines:
+                self._take(msgspec.json.decode(line, type=WatchEvent))
+            self._heard = self._clock()
+        self._alive()
+
+    def _take(self, event: WatchEvent) -> None:
+        if event.type == "ERROR":
+            raise event.as_error()
+        if event.type == "BOOKMARK":
+            self._version = msgspec.json.decode(event.object, type=_Bookmark).metadata.version
+        elif found := _decoded(event.object, self.kind):
+            (self._listener.deleted if event.type == "DELETED" else self._listener.changed)([found])
+            self._version = found.metadata.resource_version
+
+    def _alive(self) -> None:
+        if self._failures_in_a_row:
+            log.info("watching %s again", self.kind.name)
+        self._failures_in_a_row, self._heard, self.forbidden = 0, self._clock(), False

@@ -1,0 +1,1 @@
+"""The pods that Jobs and workflows would make, and annotating their manifests."""

@@ -1,0 +1,1 @@
+"""What a model's files and its name say of its weights."""

@@ -1,0 +1,175 @@
+"""What one engine's arguments and variables come to, by its table in `flags`."""
+
+import re
+
+from firstdone.models.model_names import gguf_bits
+from firstdone.workload.commandline.flags import (
+    CONFIG_FLAGS,
+    FORMER_ONE_VALUE,
+    NO_VALUE,
+    ONE_VALUE,
+    Groups,
+    Syntax,
+)
+from firstdone.workload.commandline.shell import UNKNOWN, Command
+from firstdone.workload.workload import EngineFlags
+
+# More than any model has, which is how people ask for all of them.
+ALL_LAYERS = 999
+
+_COUNT = re.compile(r"[0-9]{1,9}")
+_GPU_COUNT = re.compile(r"[1-9][0-9]{0,2}")
+_DECIMAL = re.compile(r"[0-9]{1,6}(\.[0-9]{0,20})?|\.[0-9]{1,20}")
+# For vLLM, `1k` is 1,000 and `1K` is 1,024.
+_TOKENS = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?)([kKmM]?)")
+_TOKEN_UNITS = {"": 1, "k": 1000, "K": 2**10, "m": 10**6, "M": 2**20}
+_OFF = ("0", "false", "off", "no")
+# People write these after a flag that takes no value.
+_SWITCHES = ("true", "false")
+
+# The first word that a method's name holds gives its bits. These need files that are already quantised…
+_STORED_BITS = {
+    "awq": 4.15,
+    "gptq": 4.15,
+    "marlin": 4.15,
+    "exl2": 4.15,
+    "wna16": 4.15,
+    "nvfp4": 4.5,
+    "modelopt_fp4": 4.5,
+    "mxfp4": 4.25,
+}
+# …and these can convert 16-bit files as they load.
+_LOADED_BITS = {
+    "nf4": 4.0,
+    "fp4": 4.0,
+    "int4": 4.0,
+    "bitsandbytes": 4.0,
+    "fp8": 8.0,
+    "int8": 8.0,
+    "eetq": 8.0,
+}
+_DTYPE_BITS = {"half": 16.0, "float16": 16.0, "bfloat16": 16.0, "float": 32.0, "float32": 32.0}
+_CACHE_BITS = {"q4": 4.5, "fp4": 4.5, "q5": 5.5, "q8": 8.5, "fp8": 8.0, "int8": 8.0, "f32": 32.0}
+
+
+class Arguments:
+    """One engine's command, looked up by groups of flags and variables."""
+
+    def __init__(self, command: Command) -> None:
+        self._environment = command.environment
+        self.flags, self.positional, self.positional_was_overlooked = _parse_flags(command.words)
+        # The kubelet leaves a reference to a variable from `envFrom` as it is, here.
+        self.complete = CONFIG_FLAGS.isdisjoint(self.flags) and not any(
+            UNKNOWN in word or "$(" in word for word in command.words
+        )
+
+    def value(self, groups: Groups) -> str:
+        """Empty if it is not set, or set twice in different ways."""
+        for group in groups:
+            names = group.split()
+            values = {value for flag in names for value in self.flags.get(flag, ())}
+            values |= {value for name in names if (value := self._environment.get(name))}
+            if values:
+                return values.pop() if len(values) == 1 else ""
+        return ""
+
+    def has(self, groups: Groups) -> bool:
+        names = (name for group in groups for name in group.split())
+        is_set = any(name in self.flags or self._environment.get(name) for name in names)
+        return is_set and self.value(groups).lower() not in _OFF
+
+    def count(self, groups: Groups) -> int | None:
+        return int(text) if _COUNT.fullmatch(text := self.value(groups)) else None
+
+    def gpus(self, groups: Groups) -> int | None:
+        return int(text) if _GPU_COUNT.fullmatch(text := self.value(groups)) else None
+
+    def decimal(self, groups: Groups) -> float | None:
+        return float(text) if _DECIMAL.fullmatch(text := self.value(groups)) else None
+
+
+def read_flags(syntax: Syntax, arguments: Arguments) -> EngineFlags:
+    share = None if arguments.has(syntax.cache_size) else arguments.decimal(syntax.memory_share)
+    concurrency, context = (
+        arguments.count(syntax.concurrency) or None,
+        _tokens(arguments.value(syntax.context)),
+    )
+    if context and syntax.context_each:
+        context *= concurrency or 1
+    method = arguments.value(syntax.quantization).lower()
+    stored = gguf_bits(method) or _bits(method, _STORED_BITS)
+    loaded = None if stored else _bits(method, _LOADED_BITS)
+    if not method:
+        loaded = _DTYPE_BITS.get(arguments.value(syntax.dtype).lower())
+    types = [arguments.value(each).lower() for each in (syntax.key_type, syntax.value_type)]
+    cache = [_bits(each, _CACHE_BITS) for each in types]
+    offloaded, gpu_layers = arguments.decimal(syntax.offloaded_gib), arguments.count(syntax.gpu_layers)
+    experts = ALL_LAYERS if arguments.has(syntax.host_experts) else arguments.count(syntax.host_expert_layers)
+    unread = (
+        (offloaded is None and arguments.has(syntax.offloaded_gib))
+        or (experts is None and arguments.has(syntax.host_expert_layers))
+        or UNKNOWN in arguments.value(syntax.gpu_layers)
+    )
+    # A kind of cache that is not known here may be smaller than 16 bits.
+    odd_cache = any(
+        each and not bits and "16" not in each and each != "auto"
+        for each, bits in zip(types, cache, strict=True)
+    )
+    return EngineFlags(
+        memory_share=share if share and share <= 1 else None,
+        context=context or None,
+        whole_context=context == 0
+        or (syntax.whole_context and arguments.complete and not arguments.has(syntax.context)),
+        concurrency=concurrency,
+        stored_bits=stored,
+        loaded_bits=loaded,
+        cache_bits=sum(bits or 16 for bits in cache) / 2 if any(cache) else None,
+        offloaded_bytes=offloaded * 2**30 if offloaded else None,
+        gpu_layers=gpu_layers,
+        host_expert_layers=experts or None,
+        spills=unread or arguments.has(syntax.other_offload),
+        copy_gpus=_copy_gpus(syntax, arguments),
+        tensor_gpus=arguments.gpus(syntax.tensor_parallel),
+        eager=arguments.has(syntax.eager),
+        partial=not arguments.complete or odd_cache or UNKNOWN in method,
+    )
+
+
+def _copy_gpus(syntax: Syntax, arguments: Arguments) -> int | None:
+    """None where data parallelism may spread the experts further, or a size cannot be read."""
+    if arguments.has(syntax.data_parallel) and arguments.gpus(syntax.data_parallel) != 1:
+        return None
+    gpus = 1
+    for groups in (syntax.tensor_parallel, syntax.pipeline_parallel):
+        if arguments.has(groups):
+            gpus *= arguments.gpus(groups) or 0
+    return gpus if gpus > 1 or (gpus and syntax.one_gpu and arguments.complete) else None
+
+
+def _tokens(text: str) -> int | None:
+    return int(float(found[1]) * _TOKEN_UNITS[found[2]]) if (found := _TOKENS.fullmatch(text)) else None
+
+
+def _bits(name: str, table: dict[str, float]) -> float | None:
+    return next((bits for word, bits in table.items() if word in name), None)
+
+
+def _parse_flags(words: list[str]) -> tuple[dict[str, list[str]], str | None, bool]:
+    """What follows each flag, the first word that surely belongs to none, and whether it was once missed."""
+    flags: dict[str, list[str]] = {}
+    positional, flag, free, last, overlooked = None, None, True, None, False
+    for word in words:
+        if word.startswith("-"):
+            name, joined, value = word.partition("=")
+            name = name.replace("_", "-")
+            flags.setdefault(name, []).extend([value] if joined else [])
+            flag, free = (None, True) if joined or NO_VALUE.fullmatch(name) else (name, False)
+            last = None if joined else name
+        elif flag:
+            flags[flag].append(word)
+            flag, free = None, flag in ONE_VALUE
+        elif last and word.lower() in _SWITCHES:
+            flags[last].append(word)
+        elif free and positional is None:
+            positional, overlooked = word, last is not None and last not in FORMER_ONE_VALUE
+    return flags, positional, overlooked

@@ -1,0 +1,113 @@
+"""The work that a pod describes: its annotations, and what its spec gives away in place of those it lacks."""
+
+import math
+import sys
+from hashlib import blake2s
+
+from firstdone.kube import keys
+from firstdone.kube.objects import Container, PodObject, PodSpec
+from firstdone.models.names import LONGEST_NAME, image_key
+from firstdone.workload.annotations import parse_workload
+from firstdone.workload.commandline.inference import Inferred, infer
+from firstdone.workload.commandline.training import trains
+from firstdone.workload.commandline.weights import downloads_again, sidecars, weights_volume
+from firstdone.workload.gangs import pods_of_one_model
+from firstdone.workload.resources import amounts, gpus_in
+from firstdone.workload.storage import claim_name
+from firstdone.workload.workload import Workload
+
+# In the name of a series that is made from a pod's image and command. A CronJob's name cannot hold it.
+DIGEST_MARK = "#"
+
+
+def describe_work(
+    pod: PodObject, values: dict[str, str], resource: str, gpus: int, *, infers: bool, ends: bool
+) -> Workload | None:
+    """`values` are its annotations."""
+    found = infer(pod.spec.containers, _working_sidecars(pod.spec)) if infers else Inferred()
+    inferred = _from_engine(found, gpus)
+    is_bare = not values and not inferred
+    is_timed = "duration" in values or ("tokens" not in values and gpus > 0)
+    if (
+        infers
+        and ends
+        and is_timed
+        and pod.spec.containers
+        and not values.keys() & {"serves", "reuse-server"}
+    ):
+        inferred["series"] = _default_series(pod.spec)
+    if is_bare and not inferred:
+        return None
+    if infers and not found.engine and trains(pod.spec.containers):
+        inferred["task"] = "train"
+    if gpus and (pods := _model_pods(pod, found, gpus, values.get("multi-gpu", ""))) > 1:
+        inferred["model-pods"] = str(pods)
+    weights = None
+    if "model-source" not in values:
+        weights = weights_volume(pod.spec, found.location or values.get("model", "").strip(), found.engine)
+    if found.from_hub and downloads_again(pod.spec, weights):
+        inferred["model-source"], weights = "download", None
+    elif weights and weights.is_remote:
+        inferred["model-source"] = "shared"
+    inferred = {key: value for key, value in inferred.items() if key not in values}
+    overlooked = (*found.overlooked, *(["multi-gpu"] if found.tensor_parallel != gpus else []))
+    return parse_workload(
+        values | inferred,
+        prefix=keys.PREFIX,
+        namespace=sys.intern(pod.metadata.namespace),
+        gpus=gpus,
+        gpu_resource=resource,
+        images=tuple(
+            {image_key(each.image): None for each in (*pod.spec.init_containers, *pod.spec.containers)}
+        ),
+        weights_claim=claim_name(pod, weights) if weights else None,
+        inferred=tuple(inferred),
+        overlooked=tuple(key for key in overlooked if key in inferred),
+        flags=found.flags,
+        annotated=bool(values),
+        bare=is_bare,
+    )
+
+
+def _working_sidecars(spec: PodSpec) -> list[Container]:
+    """Not those beside a container that trains, or that has the pod's GPUs to itself."""
+    found = sidecars(spec)
+    if found and any(map(_has_a_gpu, spec.containers)):
+        found = list(filter(_has_a_gpu, found))
+    return found if found and not trains(spec.containers) else []
+
+
+def _has_a_gpu(container: Container) -> bool:
+    return gpus_in(amounts(container.resources.limits)) is not None
+
+
+def _model_pods(pod: PodObject, found: Inferred, gpus: int, multi_gpu: str) -> int:
+    if (multi_gpu := multi_gpu.strip().lower()) == "ddp":
+        return 1
+    if (copy := found.flags.copy_gpus or 0) > 1:
+        return math.ceil(copy / gpus)
+    return found.nodes or pods_of_one_model(pod, splits=multi_gpu in ("tensor", "fsdp")) or 1
+
+
+def _default_series(spec: PodSpec) -> str:
+    """The image's name for people, and a digest of the images, commands and arguments."""
+    started = [(image_key(each.image), each.command, each.args) for each in spec.containers]
+    image = started[0][0].rpartition("/")[2].partition("@")[0]
+    name = "".join(filter(str.isprintable, image))[:64].strip()
+    return name + DIGEST_MARK + blake2s(repr(started).encode(errors="replace"), digest_size=5).hexdigest()
+
+
+def _from_engine(found: Inferred, gpus: int) -> dict[str, str]:
+    values = {
+        "model": found.model,
+        "engine": found.engine,
+        "multi-gpu": "tensor" if gpus and (found.tensor_parallel or 0) >= max(gpus, 2) else None,
+        "concurrency": str(found.flags.concurrency or ""),
+        "context-tokens": str(found.flags.context or ""),
+    }
+    # What the user did not write must never be refused.
+    return {
+        key: value
+        for key, value in values.items()
+        if value and value.strip() and len(value) <= LONGEST_NAME and value.isprintable()
+    }

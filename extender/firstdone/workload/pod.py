@@ -1,0 +1,271 @@
+"""A pod, parsed once, and small enough to keep for every pod of a large cluster."""
+
+import sys
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from firstdone.kube import keys
+from firstdone.kube.objects import Affinity, LabelSelector, Meta, NodeSelector, PodObject, PodSpec, Toleration
+from firstdone.kube.quantities import BadValueError
+from firstdone.workload.annotations import pod_values
+from firstdone.workload.description import describe_work
+from firstdone.workload.gangs import Gang, read_gangs
+from firstdone.workload.resources import Ask, gpus_in, pod_requests
+from firstdone.workload.storage import Claim, claim_name, read_claim
+from firstdone.workload.workload import Workload
+
+Untracked = Literal["pod-affinity", "host-port"]
+
+RESTARTS_FOR_EVER = (
+    f"the pod has {keys.PREFIX}tokens or duration, but its restartPolicy is Always (a bare Pod's "
+    "default), so it never gives its GPU back and is not planned; set restartPolicy: Never"
+)
+_USUAL_GPUS = (keys.GPU_RESOURCE, "amd.com/gpu")
+# Their pods are meant to run for ever.
+_LASTING_OWNERS = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Deployment")
+
+
+class Constraints(msgspec.Struct, frozen=True, gc=False):
+    """Which nodes a pod accepts, by their labels and taints."""
+
+    node_selector: tuple[tuple[str, str], ...] = ()
+    node_affinity: NodeSelector | None = None
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class Scheduling(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """What matters of a pod only until it is bound."""
+
+    constraints: Constraints = Constraints()
+    labels: dict[str, str] = {}
+    # What else decides where it may run, that firstdone does not follow.
+    untracked: Untracked | None = None
+    gangs: tuple[Gang, ...] = ()
+    # The claims of its ephemeral volumes, by name. Kubernetes makes them a moment after the pod.
+    claim_templates: dict[str, Claim] = {}
+    # It says how long it is and is no server, so that is probably an oversight.
+    restarts_by_mistake: bool = False
+    spreads: bool = False
+    may_preempt: bool = True
+    # It has evicted pods already, to make room on one node.
+    nominated: bool = False
+    # Gated, or being deleted: the scheduler will not try it.
+    dormant: bool = False
+    # The scheduler has tried it, and found no node.
+    refused: bool = False
+    # Since when, if that was because an extender held it, perhaps one that has since restarted.
+    held_since: float | None = None
+    # The annotation that was refused, with the fix.
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """A pod of any scheduler that has not ended, as far as firstdone cares."""
+
+    uid: str
+    name: str
+    namespace: str = "default"
+    scheduler: str = keys.SCHEDULER_NAME
+    node: str = ""
+    priority: int = 0
+    created: float = 0.0
+    requests: dict[str, float] = {}
+    gpus: int = 0
+    gpu_resource: str = keys.GPU_RESOURCE
+    # The snapshot works this out from `source`, which is kept only while the answer may change.
+    ask: Ask | None = None
+    source: PodObject | None = None
+    # Those of its volumes.
+    claims: tuple[str, ...] = ()
+    # Its own `activeDeadlineSeconds`, and the Job that owns it.
+    deadline: float | None = None
+    job: str | None = None
+    # As the pod alone describes it. The snapshot adds what past runs say, and sets `work` and `ends` anew.
+    described: Workload | None = None
+    # None for a pod that firstdone leaves alone.
+    work: Workload | None = None
+    # It is expected to finish, and it is known when.
+    ends: bool = False
+    # It is run again whenever it exits.
+    lasting: bool = False
+    ready: bool = False
+    bound: float | None = None
+    started: float | None = None
+    # When its grace period ends, if it is being deleted.
+    deleted_by: float | None = None
+    # Pods with these labels may not run beside it.
+    repels: tuple[LabelSelector, ...] = ()
+    scheduling: Scheduling = Scheduling()
+    # Of its annotations and GPUs, so that a change of status does not parse them again.
+    fingerprint: int = 0
+
+
+def pod_uid(pod: PodObject) -> str:
+    """A pod in a hand-written file has only its name."""
+    return pod.metadata.uid or f"{pod.metadata.namespace}/{pod.metadata.name}"
+
+
+def owner_name(meta: Meta, kind: str) -> str | None:
+    return next((owner.name for owner in meta.owner_references or () if owner.kind == kind), None)
+
+
+def has_finished(pod: PodObject) -> bool:
+    return pod.status.phase in ("Succeeded", "Failed")
+
+
+def read_pod(
+    pod: PodObject, *, now: float, scheduler: str = keys.SCHEDULER_NAME, previous: Pod | None = None
+) -> Pod:
+    """Command lines are read only on pods sent to `scheduler`."""
+    return read_asking(
+        pod, previous.ask if previous else None, now=now, scheduler=scheduler, previous=previous
+    )
+
+
+def read_asking(pod: PodObject, ask: Ask | None, *, now: float, scheduler: str, previous: Pod | None) -> Pod:
+    meta, spec = pod.metadata, pod.spec
+    requests = pod_requests(spec)
+    may_ask = spec.resource_claims or pod.status.extended_resource_claim_status or _has_odd_resource(requests)
+    resource, gpus = (ask.resource, ask.gpus) if ask else gpus_in(requests) or (keys.GPU_RESOURCE, 0)
+    selection, taken = ask.selection if ask else None, gpus if ask is None or ask.takes_gpus else 0
+    if ask and selection:
+        requests.pop(ask.in_place_of or "", None)
+        requests |= {resource: taken} if taken else {}
+    values, warnings = pod_values(meta.annotations or {})
+    fingerprint, error = hash((*values.items(), resource, gpus, selection)), None
+    lasting = _is_lasting(pod)
+    if previous and previous.described and previous.fingerprint == fingerprint:
+        work: Workload | None = previous.described
+    else:
+        try:
+            work = describe_work(
+                pod, values, resource, gpus, infers=spec.scheduler_name == scheduler, ends=not lasting
+            )
+        except BadValueError as refusal:
+            work, error = None, str(refusal)
+        if work and selection:
+            work = msgspec.structs.replace(work, selection=selection)
+    conditions = {
+        condition.type: condition for condition in pod.status.conditions if condition.status == "True"
+    }
+    scheduled = conditions["PodScheduled"].last_transition_time if "PodScheduled" in conditions else None
+    bound, started = _start(pod, _seconds(scheduled))
+    repelling = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
+    return Pod(
+        uid=pod_uid(pod),
+        name=meta.name,
+        namespace=sys.intern(meta.namespace),
+        scheduler=sys.intern(spec.scheduler_name),
+        node=sys.intern(spec.node_name),
+        priority=spec.priority or 0,
+        created=_seconds(meta.creation_timestamp) or (previous.created if previous else now),
+        requests=requests,
+        gpus=taken,
+        gpu_resource=resource,
+        ask=ask,
+        source=pod if may_ask else None,
+        claims=tuple(name for volume in spec.volumes or () if (name := claim_name(pod, volume))),
+        deadline=spec.active_deadline_seconds,
+        job=owner_name(meta, "Job"),
+        described=work,
+        work=None if work and work.bare else work,
+        ends=bool(work and work.ends and not work.serves and not lasting),
+        lasting=lasting,
+        ready="Ready" in conditions and meta.deletion_timestamp is None,
+        bound=bound,
+        started=started,
+        deleted_by=_seconds(meta.deletion_timestamp),
+        repels=tuple(term.label_selector for term in repelling if term.label_selector),
+        scheduling=_BOUND if spec.node_name else _scheduling(pod, work, error, warnings, now),
+        fingerprint=fingerprint,
+    )
+
+
+def as_pending(pod: PodObject) -> PodObject:
+    """Much of a pod is read only until it is bound."""
+    return msgspec.structs.replace(pod, spec=msgspec.structs.replace(pod.spec, node_name=""))
+
+
+_BOUND = Scheduling()
+
+
+def _has_odd_resource(requests: dict[str, float]) -> bool:
+    """One that a DeviceClass may serve, or that a flag may say is a GPU or is none."""
+    return any("/" in name and name not in _USUAL_GPUS for name in requests)
+
+
+def _seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
+
+
+def _start(pod: PodObject, scheduled: float | None) -> tuple[float | None, float | None]:
+    """When it was bound, and when its containers started.
+
+    A kubelet takes a pod up within seconds of its binding. Any more between the two is its clock's lead.
+    """
+    taken_up = _seconds(pod.status.start_time)
+    lead = max(taken_up - scheduled, 0) if taken_up and scheduled else 0
+    runs = [status.state.running for status in pod.status.container_statuses if status.state.running]
+    started = max((run.started_at.timestamp() - lead for run in runs if run.started_at), default=None)
+    return taken_up - lead if taken_up else scheduled, started
+
+
+def _is_owned_by(pod: PodObject, kinds: tuple[str, ...]) -> bool:
+    return any(owner.kind in kinds for owner in pod.metadata.owner_references or ())
+
+
+def _is_lasting(pod: PodObject) -> bool:
+    policies = [container.restart_policy or pod.spec.restart_policy for container in pod.spec.containers]
+    return "Always" in policies or _is_owned_by(pod, _LASTING_OWNERS)
+
+
+def _scheduling(
+    pod: PodObject, work: Workload | None, error: str | None, warnings: list[str], now: float
+) -> Scheduling:
+    meta, spec = pod.metadata, pod.spec
+    affinity = spec.affinity or Affinity()
+    apart = affinity.pod_anti_affinity
+    refusals = [
+        each for each in pod.status.conditions if each.type == "PodScheduled" and each.status == "False"
+    ]
+    holds = [each for each in refusals if keys.REASON_PREFIX + keys.WAITING in each.message]
+    lasting = _is_lasting(pod)
+    return Scheduling(
+        constraints=Constraints(
+            tuple(sorted((spec.node_selector or {}).items())),
+            affinity.node_affinity.required,
+            spec.tolerations or (),
+        ),
+        labels=meta.labels or {},
+        untracked=_untracked(spec, affinity),
+        gangs=read_gangs(pod) if work else (),
+        claim_templates={
+            name: read_claim(volume.ephemeral.volume_claim_template, unmade=True)
+            for volume in spec.volumes or ()
+            if volume.ephemeral and (name := claim_name(pod, volume))
+        },
+        restarts_by_mistake=bool(
+            lasting and work and work.ends and not work.serves and not _is_owned_by(pod, _LASTING_OWNERS)
+        ),
+        spreads=bool(spec.topology_spread_constraints or apart.required or apart.preferred),
+        may_preempt=spec.preemption_policy != "Never",
+        nominated=bool(pod.status.nominated_node_name),
+        dormant=bool(spec.scheduling_gates or meta.deletion_timestamp),
+        refused=bool(refusals),
+        held_since=(_seconds(holds[0].last_transition_time) or now) if holds else None,
+        error=error,
+        warnings=tuple(warnings),
+    )
+
+
+def _untracked(spec: PodSpec, affinity: Affinity) -> Untracked | None:
+    ports = [port for container in (*spec.init_containers, *spec.containers) for port in container.ports]
+    spreads = any(
+        each.when_unsatisfiable == "DoNotSchedule" for each in spec.topology_spread_constraints or ()
+    )
+    if affinity.pod_affinity.required or affinity.pod_anti_affinity.required or spreads:
+        return "pod-affinity"
+    return "host-port" if any(port.host_port or spec.host_network for port in ports) else None

@@ -1,0 +1,116 @@
+"""The work a pod does, as far as it decides how long the pod takes."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from firstdone.formats.inventory import Shape
+from firstdone.kube.keys import GPU_RESOURCE
+
+ModelSource = Literal["node", "shared", "download"]
+Split = Literal["layer", "tensor", "ddp", "fsdp"]
+Task = Literal["generate", "train"]
+# Seconds by the words of a GPU's name. Those with no words are for every GPU that is not named.
+Durations = tuple[tuple[str, float], ...]
+
+
+class Selection(NamedTuple):
+    """Which of a node's GPUs a pod gets through DRA."""
+
+    # The CEL of its class and its request.
+    selectors: tuple[str, ...] = ()
+    # Which ones, or how many, cannot be told for certain.
+    vague: bool = False
+
+
+class EngineFlags(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What an engine was told of its memory and its precision. None is what it was not told."""
+
+    # The share of each GPU's memory that it may take.
+    memory_share: float | None = None
+    # The tokens of cache that it makes room for as it starts: a number, or the model's longest context.
+    context: int | None = None
+    whole_context: bool = False
+    # The most requests at once.
+    concurrency: int | None = None
+    # Bits a weight in the files, and on the GPU where it converts them as it loads.
+    stored_bits: float | None = None
+    loaded_bits: float | None = None
+    cache_bits: float | None = None
+    # What stays in host memory: bytes for each GPU, all but some layers, or the experts of some layers.
+    offloaded_bytes: float | None = None
+    gpu_layers: int | None = None
+    host_expert_layers: int | None = None
+    # It was told to offload, and how much cannot be read.
+    spills: bool = False
+    # The GPUs that hold one copy of the model, and those of them that share each layer.
+    copy_gpus: int | None = None
+    tensor_gpus: int | None = None
+    # It compiles nothing, and captures no CUDA graphs.
+    eager: bool = False
+    # Some argument could not be read, and may undo any of those above.
+    partial: bool = False
+
+
+class Workload(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One field for each pod annotation, in bytes, tokens and seconds, then what the pod's spec adds."""
+
+    model: str | None = None
+    model_size: float | None = None
+    # Only a name says so. The estimator sets this too, and adds the shape that a probe read.
+    model_size_guessed: bool = False
+    model_shape: Shape | None = None
+    active_size: float | None = None
+    tokens: float | None = None
+    duration: Durations = ()
+    series: str | None = None
+    task: Task | None = None
+    prompt_tokens: float | None = None
+    context_tokens: int | None = None
+    model_pods: int = 1
+    model_source: ModelSource = "node"
+    gpu_memory_needed: float | None = None
+    concurrency: int = 1
+    engine: str | None = None
+    multi_gpu: Split = "layer"
+    max_wait: float | None = None
+    reuse_server: bool = False
+    serves: tuple[str, ...] = ()
+
+    namespace: str = "default"
+    gpus: int = 1
+    gpu_resource: str = GPU_RESOURCE
+    # None unless it asks for them through a claim.
+    selection: Selection | None = None
+    images: tuple[str, ...] = ()
+    # The claim whose volume holds the weights, where no annotation says how they are loaded.
+    weights_claim: str | None = None
+    # The annotations whose values were read from the command line instead, without the prefix.
+    inferred: tuple[str, ...] = ()
+    # Those of them that earlier releases did not infer for this pod, and so stored its speeds without.
+    overlooked: tuple[str, ...] = ()
+    flags: EngineFlags = EngineFlags()
+    annotated: bool = True
+    # Nothing but past runs could say what it does.
+    bare: bool = False
+
+    @property
+    def trains(self) -> bool:
+        return self.task == "train" if self.task else self.splits_training
+
+    def stated(self, key: str) -> bool:
+        """False if firstdone filled this annotation in."""
+        return key not in self.inferred
+
+    @property
+    def size_is_sure(self) -> bool:
+        return self.model_size is not None and self.stated("model-size") and not self.model_size_guessed
+
+    @property
+    def splits_training(self) -> bool:
+        return self.multi_gpu in ("ddp", "fsdp")
+
+    @property
+    def ends(self) -> bool:
+        """It says how long it is."""
+        return self.tokens is not None or bool(self.duration)

@@ -1,0 +1,204 @@
+"""`firstdone report`, on files of pods whose right figures can be worked out by hand."""
+
+import json
+import time
+
+import pytest
+
+from firstdone.cluster import stored_settings
+from firstdone.scheduler.settings import Settings
+from tests.builders import node, owned_by, pod, timestamp
+from tests.simulate.finished import DAWN, FAST, SLOW, estimate, firstdone, listed, ran
+from tests.simulate.report.stored import history_of
+
+
+@pytest.fixture
+def report(tmp_path):
+    def report(documents, *flags):
+        arguments = "report", "--fleet", listed(tmp_path / "fleet.json", *documents), *flags
+        text = " ".join(firstdone(*arguments).stdout.split())
+        result = firstdone(*arguments, "-o", "json")
+        return json.loads(result.stdout) | {"text": text, "warnings": result.stderr}
+
+    return report
+
+
+def job(name, arrives, starts, ends, *, mode="plan", on="fast", held=0, **options):
+    seconds = ends - starts
+    placed = options.pop("placed", estimate(seconds, mode, held_s=held))
+    return ran(name, on, arrives, starts, ends, tokens=100 * seconds, placed=placed, **options)
+
+
+REORDERED = [FAST, job("first", 0, 0, 100), job("long", 1, 110, 1110), job("short", 2, 100, 110)]
+
+
+def in_arrival_order(mode):
+    times = {"first": (0, 0, 100), "long": (1, 100, 1100), "short": (2, 1100, 1110)}
+    return [FAST, *(job(name, *each, mode=mode) for name, each in times.items())]
+
+
+def test_it_gives_waits_run_times_gpu_hours_and_the_gain_over_arrival_order(report):
+    found = report(REORDERED)
+    assert found["wait"] == {"mean_s": 69, "median_s": 98, "p90_s": 109, "longest_s": 109}
+    assert (found["run"]["mean_s"], found["gpu_s"], found["pods"]) == (370, 1110, 3)
+    (gain,) = found["gains"]
+    assert (gain["measured_mean_s"], gain["any_free_mean_s"], gain["expected"]) == (439, 769, False)
+    assert "In plan mode: a gain of 1.75×." in found["text"]
+
+
+def test_in_shadow_mode_the_gain_is_the_one_to_expect(report):
+    found = report(in_arrival_order("shadow"))
+    (gain,) = found["gains"]
+    assert (gain["measured_mean_s"], gain["any_free_mean_s"], gain["plan_mean_s"]) == (769, 769, 439)
+    assert "In shadow mode: a gain of 1.75× to expect from plan mode." in found["text"]
+
+
+def test_the_replay_has_the_extenders_flags_unless_others_are_given(report):
+    documents = [*in_arrival_order("shadow"), stored_settings.document_for(Settings(max_wait=0), DAWN)]
+    found = report(documents)
+    assert (found["gains"][0]["gain"], found["unplanned"], found["warnings"]) == (1, {}, "")
+    assert report(documents, "--default-max-wait=auto")["gains"][0]["gain"] > 1.7
+
+
+def test_a_loss_is_shown_as_a_loss(report):
+    found = report([FAST, job("held-for-nothing", 0, 100, 200, held=100)])
+    assert found["gains"][0]["gain"] == 0.5
+    assert "a loss, 0.50×. Pods take 100% longer." in found["text"] and "a gain" not in found["text"]
+
+
+def test_a_gain_that_kubernetes_might_have_had_by_chance_is_said_to_be_so(report):
+    assert "may be luck" in report([FAST, SLOW, job("alone", 0, 0, 100)])["text"]
+    assert "may be luck" not in report(REORDERED)["text"]
+
+
+def test_each_mode_of_a_period_has_its_own_gain(report):
+    later = [job("a", 5000, 5000, 5100), ran("left-alone", "fast", 6000, 6000, 6100)]
+    gains = report([*in_arrival_order("shadow"), *later])["gains"]
+    assert [(each["mode"], each["pods"], round(each["gain"], 2)) for each in gains] == [
+        ("shadow", 3, 1.75),
+        ("plan", 2, 1),
+    ]
+
+
+def test_before_firstdone_is_installed_it_says_what_to_expect(report):
+    pods = [
+        ran(
+            name,
+            "fast",
+            *times,
+            tokens=100 * (times[2] - times[1]),
+            spec={"schedulerName": "default-scheduler"},
+        )
+        for name, times in {"first": (0, 0, 100), "long": (1, 100, 1100), "short": (2, 1100, 1110)}.items()
+    ]
+    assert "Where Kubernetes alone chose: a gain of 1.75× to expect" in report([FAST, *pods])["text"]
+
+
+def test_two_pods_held_beside_one_idle_gpu_count_it_once_and_only_while_it_was_free(report):
+    pods = [
+        job("first", 0, 0, 100),
+        job("a", 10, 100, 150, held=90),
+        job("b", 20, 150, 200, held=130),
+        job("on-slow", 60, 60, 90, on="slow"),
+    ]
+    found = report([FAST, SLOW, *pods])
+    assert (found["held"], found["idle_gpu_s"]) == (2, 150 - 10 - 30)
+
+
+def test_a_gpu_that_the_held_pod_could_not_use_was_not_idle_for_it(report):
+    pods = [job("first", 0, 0, 100), job("big", 10, 100, 150, held=90, model_size="40Gi")]
+    assert report([FAST, SLOW, *pods])["idle_gpu_s"] == 0
+
+
+def test_the_error_is_of_pods_that_succeeded_with_an_estimate_that_was_no_guess(report):
+    pods = [
+        job("a", 0, 0, 130, pull=30, placed=estimate(80)),
+        job("b", 200, 200, 300, placed=estimate(50)),
+        job("c", 400, 400, 500, placed=estimate(110)),
+        job("guessed", 600, 600, 700, placed=estimate(1, source="guessed")),
+        job("failed", 800, 800, 805, placed=estimate(900), phase="Failed"),
+    ]
+    found = report([FAST, *pods])
+    assert found["estimate_error"] == {"pods": 3, "median": 0.2, "p90": 0.5, "ratio": 1.25}
+    assert found["outcomes"] == {"succeeded": 4, "failed": 1, "interrupted": 0}
+
+
+def test_unplanned_pods_are_counted_by_reason(report):
+    evicting = job("evicting", 2000, 2000, 2010, placed=estimate(10, unplanned="preemption"))
+    found = report([*REORDERED, evicting, ran("bare", "fast", 3000, 3000, 3010)])
+    assert found["unplanned"] == {"preemption": 1, "no-annotations": 1}
+
+
+def test_the_replay_has_only_the_gpus_that_were_to_be_had(report):
+    joined_later = node("new", decode_speed=100)
+    joined_later["metadata"]["creationTimestamp"] = timestamp(DAWN + 5000)
+    others = [
+        *(node(name, decode_speed=100) for name in ("serving", "lent")),
+        ran("server", "serving", -50, -50, None, meta=owned_by("ReplicaSet", "chat")),
+        ran("theirs", "lent", -50, -50, 2000, spec={"schedulerName": "default-scheduler"}),
+        pod("pending"),
+    ]
+    cordoned_since = FAST | {"spec": {"unschedulable": True}}
+    found = report([cordoned_since, *REORDERED[1:], joined_later, *others])
+    assert (found["pods"], found["gains"][0]["any_free_mean_s"]) == (3, 769)
+    assert "Not counted: 1 pod still running; 1 pod pending; 1 pod of other schedulers" in found["text"]
+
+
+def test_pods_of_a_node_that_is_gone_are_counted_but_not_replayed(report):
+    found = report([*REORDERED, job("elsewhere", 0, 0, 500, on="scaled-down")])
+    assert (found["pods"], found["gains"][0]["pods"], found["covers"]["not_replayed"]) == (4, 3, 1)
+    assert "leave out 1 pod, whose GPUs are gone" in found["text"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "pods"),
+    [
+        (["--since", timestamp(DAWN + 105)], 2),
+        (["--until", timestamp(DAWN + 105).replace("T", " ").replace("Z", " UTC")], 1),
+        (["--since", f"{time.time() - DAWN - 600:.0f}s"], 1),
+        (["--since", "1h"], 0),
+        (["-n", "default"], 3),
+        (["-n", "other"], 0),
+    ],
+)
+def test_a_period_or_a_namespace_picks_the_pods(report, flags, pods):
+    assert report(REORDERED, *flags)["pods"] == pods
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--since=yesterday"], "--since is 'yesterday'"), (["--since=1d", "--until=2d"], "is not before")],
+)
+def test_a_bad_period_is_refused(flags, message):
+    assert message in firstdone("report", "--fleet=unread.yaml", *flags, status=2).stderr
+
+
+def test_with_nothing_finished_it_says_so(report):
+    found = report([FAST])
+    assert (found["pods"], found["wait"], found["gains"]) == (0, None, [])
+    assert "No GPU pod" in found["text"] and "There is no history" in found["text"]
+
+
+def test_the_history_gives_the_same_report_as_the_pods_and_counts_none_twice(report):
+    stored = history_of(*REORDERED)
+    reports = [report(REORDERED), report([FAST, stored]), report([*REORDERED, stored])]
+    for each in reports:
+        del each["covers"], each["text"]
+    assert reports[0] == reports[1] == reports[2]
+
+
+def test_it_says_what_the_history_has_dropped_and_goes_no_further_back(report):
+    found = report([*REORDERED, history_of(*REORDERED, dropped_until=DAWN + 100)])
+    assert found["pods"] == 2
+    assert f"has dropped those that ended by {timestamp(DAWN + 100)}" in found["text"]
+
+
+def test_a_history_that_cannot_be_read_is_a_warning(report):
+    found = report([*REORDERED, history_of(FAST) | {"binaryData": {"history.jsonl.gz": "AAAA"}}])
+    assert found["pods"] == 3 and "it is corrupt" in found["warnings"]
+
+
+def test_text_from_the_cluster_stays_text(report):
+    odd = job("odd", 0, 0, 10, placed=estimate(10, mode="[red]\x1b[2J", unplanned="[/x]"))
+    text = report([FAST, odd])["text"]
+    assert "[red]" in text and "[/x]" in text and "\x1b" not in text
