@@ -77,6 +77,7 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - namespaces
   - nodes
   verbs:
   - list
@@ -96,6 +97,8 @@ rules:
   - events
   verbs:
   - create
+  - patch
+  - update
 - apiGroups:
   - batch
   resources:
@@ -137,6 +140,28 @@ rules:
   - scheduling.x-k8s.io
   resources:
   - podgroups
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters
+  - rayjobs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - jobset.x-k8s.io
+  resources:
+  - jobsets
   verbs:
   - list
   - watch

@@ -35,7 +35,7 @@ metadata:
   name: firstdone-extender
 rules:
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [namespaces, nodes]
     verbs: [list, watch]
   # Patched to record an estimate, and to wake a held pod.
   - apiGroups: [""]
@@ -43,7 +43,7 @@ rules:
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, patch, update]
   # A pod is never held for long against its Job's deadline, or its CronJob's period.
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
@@ -62,6 +62,16 @@ rules:
   # A group of one pod is no gang. The cluster need not have these kinds.
   - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
+    verbs: [list, watch]
+  # These say how many pods a gang has.
+  - apiGroups: [kubeflow.org]
+    resources: [mpijobs]
+    verbs: [list, watch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs]
+    verbs: [list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,13 +5,17 @@ cost a quarter of the probe's memory.
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from firstdone.kube import keys
 from firstdone.kube.quantities import BadValueError
 from firstdone.kube.yaml_limits import check_yaml
 
@@ -19,12 +23,22 @@ CONNECT_TIMEOUT_S = 3.0
 # A page of a list from a loaded API server can take this long.
 READ_TIMEOUT_S = 30.0
 MERGE_PATCH = "application/merge-patch+json"
+HOME_VARIABLE = "FIRSTDONE_NAMESPACE"
+
+_DENIAL = re.compile(
+    r'User "(?P<user>.*)" cannot (?P<verb>\S+) resource "(?P<resource>\S+)" in API group "(?P<group>\S*)" '
+    r'(?:in the namespace "(?P<namespace>\S+)"|at the cluster scope)'
+)
 
 
 class ApiError(Exception):
     """`status` is the HTTP status, or 0 if there was no answer."""
 
     def __init__(self, status: int, message: str) -> None:
+        if denial := _DENIAL.search(message):
+            resource = ".".join(filter(None, denial.group("resource", "group")))
+            where = f"in the namespace {denial['namespace']}" if denial["namespace"] else "cluster-wide"
+            message = f"forbidden: {denial['user']} lacks the right to {denial['verb']} {resource} {where}"
         super().__init__(message)
         self.status = status
 
@@ -93,6 +107,28 @@ class Api:
         self._client = client.ApiClient(settings)
         self._no_answer = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
         self.host: str = settings.host
+
+    @cached_property
+    def home(self) -> str:
+        """The namespace that firstdone is installed in. Unless assigned, the first use may ask the cluster."""
+        if given := os.environ.get(HOME_VARIABLE, "").strip():
+            return given
+        # Only an administrator can write this binding, whereas anybody can put firstdone's labels on a pod.
+        if binding := self._peek("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/firstdone-extender"):
+            found = {subject.get("namespace") for subject in binding.get("subjects", ())}
+        else:
+            pods = self._peek("/api/v1/pods", labelSelector=keys.SCHEDULER_PODS).get("items", ())
+            found = {pod["metadata"]["namespace"] for pod in pods}
+        return (found.pop() if len(found) == 1 else None) or keys.NAMESPACE
+
+    def _peek(self, path: str, **query: str) -> dict[str, Any]:
+        """Empty if it is not there, or not this user's to see."""
+        try:
+            return msgspec.json.decode(self.call("GET", path, query=query), type=dict[str, Any])
+        except ApiError as error:
+            if error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
+                return {}
+            raise
 
     def call(
         self,
