@@ -9,7 +9,7 @@ from firstdone.controller.learner import Learner
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.warming import work_of
 from firstdone.estimate.learned import entries
-from firstdone.formats.speeds import kind_of
+from firstdone.estimate.learned.keys import kind_of
 from firstdone.workload.workload import EngineFlags, Workload
 from tests.builders import NOW
 from tests.estimate.learned.finishing import School, declared

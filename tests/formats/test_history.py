@@ -19,8 +19,7 @@ from firstdone.formats.history import (
     unpacked,
 )
 from firstdone.formats.versions import UnreadableError
-from firstdone.workload.pod import Constraints
-from firstdone.workload.workload import Workload
+from firstdone.formats.work import StoredConstraints, StoredWork
 
 VERSION_1 = (Path(__file__).with_name("fixtures") / "history-v1.jsonl").read_bytes()
 
@@ -70,9 +69,9 @@ def test_pods_that_compress_very_well_still_unpack(monkeypatch):
 @pytest.mark.parametrize(
     "odd",
     [
-        {"constraints": Constraints(node_selector=(("key", "x" * 10_000),))},
-        {"work": Workload(model="\ud800")},
-        {"work": Workload(duration=(("", float("inf")),))},
+        {"constraints": StoredConstraints(node_selector=(("key", "x" * 10_000),))},
+        {"work": StoredWork(model="\ud800")},
+        {"work": StoredWork(duration=(("", float("inf")),))},
     ],
     ids=["vast", "not unicode", "infinite"],
 )

@@ -4,12 +4,14 @@ Kubernetes' `view` role may read it. A Deployment's arguments would say only how
 """
 
 from http import HTTPStatus
+from typing import NamedTuple
 
 import msgspec
 
 from firstdone.cluster.config_map import TIMEOUT_S
 from firstdone.cluster.files import Document
-from firstdone.formats.versions import decode_versioned
+from firstdone.formats.settings import StoredPolicy, StoredSettings
+from firstdone.formats.versions import decode_versioned, recast
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.keys import NAMESPACE
 from firstdone.scheduler.settings import Settings
@@ -21,12 +23,11 @@ RENEW_S = 30.0
 _COLLECTION = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
 
 
-class StoredSettings(msgspec.Struct, frozen=True, kw_only=True):
+class Announced(NamedTuple):
     """An extender's mode and flags, and when it last said so."""
 
-    version: int
+    settings: Settings
     renewed: float
-    settings: Settings = msgspec.field(name="policy")
 
 
 def is_settings(document: Document) -> bool:
@@ -36,11 +37,12 @@ def is_settings(document: Document) -> bool:
     )
 
 
-def settings_in(document: Document) -> StoredSettings | None:
+def settings_in(document: Document) -> Announced | None:
     """None if there is no ConfigMap, or its extender has stopped. Raises `UnreadableError`."""
     data = document.get("data")
     text = data.get(DATA_KEY) if isinstance(data, dict) else None
-    return decode_versioned(str(text), StoredSettings, version=VERSION) if text else None
+    found = decode_versioned(str(text), StoredSettings, version=VERSION) if text else None
+    return found and Announced(recast(found.policy, Settings), found.renewed)
 
 
 def fetch(api: Api) -> Document:
@@ -53,7 +55,9 @@ def fetch(api: Api) -> Document:
 
 
 def document_for(settings: Settings, now: float) -> Document:
-    text = msgspec.json.encode(StoredSettings(version=VERSION, renewed=now, settings=settings)).decode()
+    text = msgspec.json.encode(
+        StoredSettings(version=VERSION, renewed=now, policy=recast(settings, StoredPolicy))
+    ).decode()
     metadata = {"name": CONFIG_MAP, "namespace": NAMESPACE}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {DATA_KEY: text}}
 

@@ -7,10 +7,10 @@ from firstdone.cache.cache import Cache
 from firstdone.cache.repeats import series_work
 from firstdone.cluster.contents import record_on
 from firstdone.estimate.learned.corrections import gpu_used, priors_of
+from firstdone.estimate.learned.keys import former_kinds, former_series, kind_of, series_of
 from firstdone.estimate.learned.table import Lesson, SpeedLesson
 from firstdone.estimate.totals import Estimates
-from firstdone.formats.former_keys import former_kinds, former_series
-from firstdone.formats.speeds import Run, kind_of, pod_mark, series_of
+from firstdone.formats.speeds import Run, pod_mark
 from firstdone.kube.objects import PodObject
 from firstdone.workload.pod import read_pod
 from firstdone.workload.termination import Ending, Result, ended_at, read_ending

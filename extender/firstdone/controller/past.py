@@ -14,6 +14,8 @@ from firstdone.cluster.contents import record_on
 from firstdone.formats.history import Fate, FinishedPod
 from firstdone.formats.record import Record
 from firstdone.formats.speeds import pod_mark
+from firstdone.formats.versions import recast
+from firstdone.formats.work import StoredConstraints, StoredWork
 from firstdone.kube.objects import PodObject
 from firstdone.workload.pod import Pod, as_pending, has_finished, pod_uid, read_pod
 from firstdone.workload.termination import Result, read_ending
@@ -38,7 +40,7 @@ def recall(cache: Cache, source: PodObject, pod: Pod, now: float) -> FinishedPod
         return None
     past = replace(
         _past(cache, pod, source.spec.node_name, moments, _outcome(source)),
-        constraints=pod.scheduling.constraints,
+        constraints=recast(pod.scheduling.constraints, StoredConstraints),
         obstacle=_obstacle(cache, pod),
     )
     return with_record(past, record_on(source))
@@ -56,7 +58,7 @@ def with_record(pod: FinishedPod, record: Record | None) -> FinishedPod:
     if record is None or record.node != pod.node:
         return pod
     timing = recorded_timing(record)
-    is_timed = "run" in record.terms or bool(pod.work and pod.work.ends)
+    is_timed = "run" in record.terms or bool(pod.work and (pod.work.tokens is not None or pod.work.duration))
     return replace(
         pod,
         ours=True,
@@ -103,7 +105,7 @@ def _past(cache: Cache, pod: Pod, node: str, moments: _Moments, outcome: Fate) -
         outcome=outcome,
         ours=pod.scheduler == cache.settings.scheduler,
         lasting=pod.lasting or bool(work and work.serves),
-        work=work,
+        work=work and recast(work, StoredWork),
         claims=pod.claims,
     )
 

@@ -16,10 +16,7 @@ from msgspec.structs import replace
 
 from firstdone.formats.record import Seconds
 from firstdone.formats.versions import UnreadableError, decode_versioned
-from firstdone.kube.keys import GPU_RESOURCE
-from firstdone.workload.pod import Constraints
-from firstdone.workload.resources import MOST_GPUS
-from firstdone.workload.workload import Workload
+from firstdone.formats.work import StoredConstraints, StoredWork
 
 HISTORY_VERSION = 1
 CONFIG_MAP = "firstdone-history"
@@ -55,8 +52,8 @@ class FinishedPod(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
     namespace: str
     name: str
     node: str
-    gpus: Annotated[int, msgspec.Meta(ge=1, le=MOST_GPUS)] = 1
-    gpu_resource: str = GPU_RESOURCE
+    gpus: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 1
+    gpu_resource: str = "nvidia.com/gpu"
     priority: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
     # In this order. It has its GPUs from its binding, and has pulled its image by its start.
     created: Moment
@@ -77,8 +74,8 @@ class FinishedPod(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
     unplanned: str | None = None
 
     # Under the name of its series, and with any `max-wait` that a deadline gave it.
-    work: Workload | None = None
-    constraints: Constraints = Constraints()
+    work: StoredWork | None = None
+    constraints: StoredConstraints = StoredConstraints()
     claims: tuple[str, ...] = ()
     # What would keep it out of the plan even if its length were known.
     obstacle: str | None = None
@@ -140,7 +137,7 @@ def unpacked(data: bytes) -> PodHistory:
 
 def _storable(pod: FinishedPod) -> FinishedPod | None:
     """One line that could not be read back would make the whole history unreadable."""
-    for each in (pod, replace(pod, work=None, constraints=Constraints(), claims=())):
+    for each in (pod, replace(pod, work=None, constraints=StoredConstraints(), claims=())):
         with suppress(msgspec.DecodeError, UnicodeError):
             if len(line := msgspec.json.encode(each)) <= LONGEST_LINE:
                 return _POD.decode(line)

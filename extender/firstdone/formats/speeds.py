@@ -3,17 +3,15 @@
 It keeps what jobs took, and not corrections to estimates, so it stays true when a node's figures change.
 """
 
-from collections.abc import Iterator
 from hashlib import blake2s
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec.structs import replace
 
 from firstdone.formats.versions import decode_versioned
+from firstdone.formats.work import Durations, ModelSource, Split, Task
 from firstdone.kube.quantities import LARGEST
-from firstdone.models.names import model_key
-from firstdone.workload.workload import Durations, EngineFlags, ModelSource, Split, Task, Workload
 
 # Version 2 added `series`, `recent` and a kind's `task`, so version 1 reads as it is. An entry's `exact`
 # and the last three fields of a kind came later, and a reader that does not know them passes them over.
@@ -24,16 +22,6 @@ DATA_KEY = "speeds.json"
 MOST_RUNS = 10
 # Enough for a few on each type of GPU.
 MOST_PAST_RUNS = 12
-_SPEED_FLAGS = (
-    "stored_bits",
-    "loaded_bits",
-    "offloaded_bytes",
-    "gpu_layers",
-    "host_expert_layers",
-    "spills",
-    "eager",
-)
-
 Amount = Annotated[float, msgspec.Meta(ge=0, le=LARGEST)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
@@ -160,34 +148,16 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return ended <= self.counted_until or mark in self.counted
 
 
-def kind_of(work: Workload) -> WorkKind:
-    return WorkKind(
-        namespace=work.namespace,
-        model=work.model and model_key(work.model),
-        model_size=None if work.model_size_guessed else work.model_size,
-        active_size=work.active_size if work.stated("active-size") else None,
-        # A manifest keeps what was learned for it, whatever is inferred from its volumes or its command.
-        model_source="node" if "model-source" in work.inferred else work.model_source,
-        engine=work.engine,
-        concurrency=work.concurrency,
-        gpus=work.gpus,
-        gpu_resource=work.gpu_resource,
-        multi_gpu=work.multi_gpu,
-        task=work.task if "task" not in work.inferred and work.trains != work.splits_training else None,
-        context_tokens=work.context_tokens if work.stated("context-tokens") else None,
-        model_pods=work.model_pods,
-        flags=" ".join(_speed_flags(work.flags)) or None,
-    )
+def pod_mark(uid: str) -> str:
+    """A third of the length of a uid."""
+    return blake2s(uid.encode(), digest_size=6).hexdigest()
 
 
-def _speed_flags(flags: EngineFlags) -> Iterator[str]:
-    for name in _SPEED_FLAGS:
-        if (value := getattr(flags, name)) is not None and value is not False:
-            yield f"{name.replace('_', '-')}={value:g}"
+def read_table(text: str) -> Table:
+    return replace(decode_versioned(text, Table, version=SPEEDS_VERSION), version=SPEEDS_VERSION)
 
 
-def series_of(work: Workload) -> SeriesKey | None:
-    """None unless past runs would give its time: `tokens` outranks them, and `duration` outranks that."""
+def series_of(work: Any) -> SeriesKey | None:
     if work.series is None or (work.tokens is not None and not work.duration):
         return None
     return SeriesKey(
@@ -197,12 +167,3 @@ def series_of(work: Workload) -> SeriesKey | None:
         gpu_resource=work.gpu_resource,
         duration=work.duration,
     )
-
-
-def pod_mark(uid: str) -> str:
-    """A third of the length of a uid."""
-    return blake2s(uid.encode(), digest_size=6).hexdigest()
-
-
-def read_table(text: str) -> Table:
-    return replace(decode_versioned(text, Table, version=SPEEDS_VERSION), version=SPEEDS_VERSION)

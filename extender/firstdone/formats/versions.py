@@ -26,3 +26,8 @@ def decode_versioned(text: str, schema: type[T], *, version: int) -> T:
         return msgspec.json.decode(text, type=schema)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise UnreadableError(f"it is corrupt: {error}") from error
+
+
+def recast(value: object, schema: type[T]) -> T:
+    """From a type of the code to its stored twin or back, by their fields' names, which a test compares."""
+    return msgspec.convert(msgspec.to_builtins(value), schema)

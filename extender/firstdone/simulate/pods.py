@@ -10,10 +10,11 @@ from firstdone.cache.cache import Cache
 from firstdone.cluster.contents import Objects, record_on
 from firstdone.controller.past import as_it_asked, recall
 from firstdone.formats.history import Fate, FinishedPod, PodHistory
+from firstdone.formats.versions import recast
 from firstdone.kube.objects import PodObject
 from firstdone.kube.priorities import PriorityClasses
 from firstdone.simulate.submission import Bystander, RealRun, Submission
-from firstdone.workload.pod import has_finished
+from firstdone.workload.pod import Constraints, has_finished
 from firstdone.workload.workload import Workload
 
 # Beside the reasons of `firstdone_unplanned_pods`, which counts only the pods that are sent to firstdone.
@@ -86,7 +87,7 @@ def bystanders(pods: Iterable[FinishedPod], origin: float) -> list[Bystander]:
 
 
 def _submission(pod: FinishedPod, name: str, origin: float) -> Submission:
-    work = pod.work if pod.work and pod.ours else Workload(annotated=False, bare=True)
+    work = recast(pod.work, Workload) if pod.work and pod.ours else Workload(annotated=False, bare=True)
     succeeded = pod.outcome is Fate.SUCCEEDED
     fixed = (pod.started if succeeded else pod.ended) - pod.bound
     return Submission(
@@ -95,7 +96,7 @@ def _submission(pod: FinishedPod, name: str, origin: float) -> Submission:
         work=replace(work, namespace=pod.namespace, gpus=pod.gpus, gpu_resource=pod.gpu_resource),
         ran=RealRun(pod.node, pod.bound - origin, pod.ended - origin, fixed, succeeded),
         priority=pod.priority,
-        constraints=pod.constraints,
+        constraints=recast(pod.constraints, Constraints),
         claims=pod.claims,
         obstacle=pod.obstacle if pod.ours else OTHER_SCHEDULER,
     )

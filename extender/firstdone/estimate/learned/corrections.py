@@ -11,6 +11,7 @@ from firstdone.estimate.hardware.allotment import Allotment
 from firstdone.estimate.hardware.cards import gpu_name
 from firstdone.estimate.hardware.fleet import CACHED_COLUMNS, Fleet
 from firstdone.estimate.learned.entries import NO_ROW, NO_TYPE, Entries, GpuTypes
+from firstdone.estimate.learned.keys import former_kinds, kind_of, kinds_served
 from firstdone.estimate.learned.luck import less_luck
 from firstdone.estimate.learned.regression import Prior
 from firstdone.estimate.learned.series import PastRuns
@@ -19,8 +20,7 @@ from firstdone.estimate.speed.rates import predicted_rates, prefill_rate, token_
 from firstdone.estimate.terms import load, startup
 from firstdone.estimate.terms.inputs import Correction, Inputs
 from firstdone.estimate.uncertainty import Experience
-from firstdone.formats.former_keys import former_kinds, kinds_served
-from firstdone.formats.speeds import Entry, Table, WorkKind, kind_of
+from firstdone.formats.speeds import Entry, Table, WorkKind
 from firstdone.workload.node import Node
 from firstdone.workload.workload import Workload
 

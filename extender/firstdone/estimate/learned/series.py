@@ -9,14 +9,14 @@ import numpy as np
 
 from firstdone.estimate.arrays import Mask, known_median
 from firstdone.estimate.hardware.fleet import CACHED_COLUMNS, Fleet
+from firstdone.estimate.learned.keys import former_series, series_of
 from firstdone.estimate.learned.regression import FIRST_SPREAD
 from firstdone.estimate.learned.table import gpu_type
 from firstdone.estimate.seconds import Source, Term
 from firstdone.estimate.terms import run
 from firstdone.estimate.terms.inputs import Inputs, Past
 from firstdone.estimate.uncertainty import Experience
-from firstdone.formats.former_keys import former_series
-from firstdone.formats.speeds import PastRun, Series, SeriesKey, series_of
+from firstdone.formats.speeds import PastRun, Series, SeriesKey
 from firstdone.workload.workload import Workload
 
 # The median of this many follows a lasting change after three runs, and ignores two odd ones.

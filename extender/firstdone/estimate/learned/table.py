@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from firstdone.estimate.learned.bounds import bounded
+from firstdone.estimate.learned.keys import kinds_served
 from firstdone.estimate.learned.regression import Prior, fit
-from firstdone.formats.former_keys import kinds_served
 from firstdone.formats.speeds import (
     MOST_PAST_RUNS,
     MOST_RUNS,
