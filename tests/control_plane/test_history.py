@@ -19,15 +19,14 @@ from tests.builders import pod, snapshot_of
 from tests.control_plane.doctoring import examine
 from tests.control_plane.observing import add_all, estimate_of, metric, node_of, settle
 from tests.simulate.finished import FAST, estimate, firstdone, ran
-from tests.simulate.report.stored import as_config_map
 
 
 def names(api):
-    return sorted(each.name for each in config_map.fetch_history(api).history().pods)
+    return sorted(each.name for each in config_map.HISTORY.fetch(api).history().pods)
 
 
 def version(api):
-    return config_map.fetch_history(api).version
+    return config_map.HISTORY.fetch(api).version
 
 
 class Replica:
@@ -132,14 +131,14 @@ def test_an_estimate_that_is_written_after_the_pod_ended_is_kept_and_a_deletion_
         job("saved", tokens=100, placed=estimate(90), meta={"deletionTimestamp": "2026-01-01T00:00:00Z"})
     )
     assert (leader.sync(), version(api)) == (0, saved)
-    assert [each.estimated_s for each in config_map.fetch_history(api).history().pods] == [90, 90]
+    assert [each.estimated_s for each in config_map.HISTORY.fetch(api).history().pods] == [90, 90]
 
 
 def test_a_history_that_cannot_be_read_is_left_alone_and_what_waits_for_it_is_bounded(
     api, plane, monkeypatch
 ):
     monkeypatch.setattr("firstdone.controller.history_writer.MOST_PODS", 10)
-    api.create(as_config_map(b"from the future"))
+    api.create(config_map.HISTORY.document(b"from the future"))
     leader, before = Replica(plane, leading=True), version(api)
     leader.sees(*(ran(f"job-{n:02}", "fast", 0, 0, n) for n in range(40)))
     assert (leader.sync(), version(api)) == (10, before)
@@ -147,4 +146,4 @@ def test_a_history_that_cannot_be_read_is_left_alone_and_what_waits_for_it_is_bo
 
     api.delete("ConfigMap", CONFIG_MAP, namespace=NAMESPACE)
     assert (leader.sync(), names(api)) == (0, [f"job-{n}" for n in range(30, 40)])
-    assert config_map.fetch_history(api).history().dropped_until
+    assert config_map.HISTORY.fetch(api).history().dropped_until

@@ -13,7 +13,7 @@ from firstdone.cli.main import app
 from firstdone.cluster import config_map
 from firstdone.demo.installation import MANIFESTS
 from firstdone.demo.patience import wait_until
-from firstdone.formats.speeds import CONFIG_MAP
+from firstdone.formats.speeds import CONFIG_MAP, table_text
 from firstdone.kube.client import Api
 from firstdone.kube.keys import NAMESPACE
 from tests.builders import pod, running
@@ -201,31 +201,32 @@ def test_two_extenders_and_commands_write_at_once_and_each_pod_counts_once(
 def test_a_writer_that_loses_a_race_starts_again_from_the_winners_table(api, plane):
     client = Api(plane.kubeconfig)
 
-    def count(mark, table):
-        return replace(table, counted=table.counted | {mark: 1})
+    def count(mark, found):
+        table = found.table()
+        return table_text(replace(table, counted=table.counted | {mark: 1}))
 
     # The first race is to create the ConfigMap, and the second to update it.
     rivals = ["first", "second"]
 
-    def overtaken(table):
+    def overtaken(found):
         if rivals:
             rival = rivals.pop()
-            config_map.change(client, lambda table: count(rival, table))
-        return count("loser", table)
+            config_map.SPEEDS.change(client, lambda latest: count(rival, latest))
+        return count("loser", found)
 
-    config_map.change(client, overtaken)
+    config_map.SPEEDS.change(client, overtaken)
     assert stored(api).table().counted.keys() == {"first", "second", "loser"}
 
 
 def test_an_unreadable_table_is_kept_and_reported_until_it_is_deleted(api, firstdone, start_extender):
-    api.create(config_map.empty_document() | {"data": {"speeds.json": '{"version": 3, "rows": []}'}})
+    api.create(config_map.SPEEDS.document('{"version": 4, "rows": []}'))
     extender = start_extender()
     add_all(api, extender, declared("a", 100))
     run_on(api, "a", "job")
     wait_for_metric(extender, "firstdone_speeds_unsaved", 1)
     assert metric(extender, "firstdone_speeds_unreadable") == 1
-    assert "format version 3" in extender.child.log()
-    assert "format version 3" in firstdone("speeds", "forget", "--all", status=2)
+    assert "format version 4" in extender.child.log()
+    assert "format version 4" in firstdone("speeds", "forget", "--all", status=2)
 
     corrupt = api.patch("ConfigMap", CONFIG_MAP, {"data": {"speeds.json": "{"}}, namespace=NAMESPACE)
     wait_until(lambda: "it is corrupt" in extender.child.log(), "the extender to read it")

@@ -10,6 +10,7 @@ from firstdone.controller.metrics import Metrics
 from firstdone.controller.warming import work_of
 from firstdone.estimate.learned import entries
 from firstdone.estimate.learned.keys import kind_of
+from firstdone.formats.speeds import table_text
 from firstdone.workload.workload import EngineFlags, Workload
 from tests.builders import NOW
 from tests.estimate.learned.finishing import School, declared
@@ -33,8 +34,8 @@ def test_the_first_estimate_fits_nothing(monkeypatch, is_standby):
     taught, fresh = School(*fleet), School(*fleet)
     for n in range(5):
         taught.finish(f"node-{n}", 120)
-    stored = {"metadata": {"resourceVersion": "1"}, "data": config_map.as_data(taught.table)}
-    monkeypatch.setattr(config_map, "fetch", lambda api: config_map.Stored(stored))
+    stored = {"metadata": {"resourceVersion": "1"}, "data": {"speeds.json": table_text(taught.table)}}
+    monkeypatch.setattr(config_map.Store, "fetch", lambda store, api: config_map.Stored(stored))
     fitted = []
     monkeypatch.setattr(entries, "fit", lambda *asked, fit=entries.fit: fitted.append(1) or fit(*asked))
 

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from firstdone.cluster import config_map
+from firstdone.formats.speeds import table_text
 from firstdone.simulate.dispatchers import Strategy
 from tests.builders import bound, mounting, node, owned_by, pod, timestamp
 from tests.claims import H100, claim_template, claiming, device_class, dra_node
@@ -210,7 +211,7 @@ def test_learned_speeds_are_used(tmp_path):
     school = School(*(fleet := [declared("boaster", 200), declared("honest", 125)]))
     for _ in range(3):
         school.finish("boaster", 110, namespace="team")
-    speeds = config_map.empty_document() | {"data": config_map.as_data(school.table)}
+    speeds = config_map.SPEEDS.document(table_text(school.table))
     (jobs := tmp_path / "jobs.csv").write_text(
         f"namespace,arrival_s,{','.join(WORK)}\n"
         + "".join(f"{each},{','.join(map(str, WORK.values()))}\n" for each in ("team,0", "other,500"))

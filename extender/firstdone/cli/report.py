@@ -11,8 +11,9 @@ from rich.console import Console
 
 from firstdone.cli import common
 from firstdone.cli.replayed import warn_of_pods
-from firstdone.cli.running import given_flags, running_policy
+from firstdone.cli.running import given_flags
 from firstdone.cluster import config_map, contents
+from firstdone.cluster.stored_settings import running_policy
 from firstdone.estimate.estimator import DEFAULT_TIE, DEFAULT_TOKENS
 from firstdone.formats.history import PodHistory
 from firstdone.formats.versions import UnreadableError
@@ -101,7 +102,7 @@ def _parse_when(text: str, now: float) -> float:
 def _history(source: Api | Path, in_file: config_map.Stored) -> PodHistory:
     """The pods that are still there make a report too."""
     try:
-        return (config_map.fetch_history(source) if isinstance(source, Api) else in_file).history()
+        return (config_map.HISTORY.fetch(source) if isinstance(source, Api) else in_file).history()
     except (ApiError, UnreadableError) as error:
         common.warn(f"cannot read the {config_map.HISTORY}: {error}")
         return PodHistory()

@@ -1,24 +1,21 @@
-"""The ConfigMaps in which the extender keeps the learned speeds, and the history of finished pods."""
+"""The ConfigMaps in which the extender keeps what it has learned, the finished pods, and its settings."""
 
 import base64
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from http import HTTPStatus
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from firstdone.cluster.files import Document
-from firstdone.formats import history
-from firstdone.formats.speeds import CONFIG_MAP, DATA_KEY, Table, read_table
+from firstdone.formats import history, speeds
+from firstdone.formats.speeds import Table, read_table
 from firstdone.formats.versions import UnreadableError
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.keys import NAMESPACE
 
-NAME = f"ConfigMap {NAMESPACE}/{CONFIG_MAP}"
-HISTORY = f"ConfigMap {NAMESPACE}/{history.CONFIG_MAP}"
-_COLLECTION = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
 # A read and a write both fit in the time allowed for shutting down.
 TIMEOUT_S = 3.5
-NOT_FOUND, CONFLICT = 404, 409
 # A command that loses this many races in a row is not losing to an extender, which writes once a second.
 MOST_TRIES = 10
 
@@ -34,85 +31,92 @@ class Stored(NamedTuple):
         return str(self.document.get("metadata", {}).get("resourceVersion", ""))
 
     def table(self) -> Table:
-        data: Any = self.document.get("data") or {}
-        if not data and not self.document.get("binaryData"):
-            return Table()
-        if not isinstance(data, dict) or not isinstance(text := data.get(DATA_KEY), str):
-            raise UnreadableError(f"it holds other data, and no {DATA_KEY}")
-        return read_table(text)
+        text = SPEEDS.content(self)
+        return Table() if text is None else read_table(text)
 
     def history(self) -> history.PodHistory:
-        data: Any = self.document.get("binaryData") or {}
-        if not data and not self.document.get("data"):
+        if (text := HISTORY.content(self)) is None:
             return history.PodHistory()
         try:
-            packed = base64.b64decode(data[history.DATA_KEY])
-        except (KeyError, TypeError, ValueError):
-            raise UnreadableError(f"it has no {history.DATA_KEY} in base64 under binaryData") from None
+            packed = base64.b64decode(text)
+        except ValueError:
+            raise UnreadableError(f"its {HISTORY.key} is not in base64") from None
         return history.unpacked(packed)
 
 
-def is_speeds(document: Document) -> bool:
-    return _is_named(document, CONFIG_MAP)
+class Store(NamedTuple):
+    """One key of a ConfigMap, in the namespace that firstdone is installed in."""
 
+    name: str
+    key: str
+    field: Literal["data", "binaryData"] = "data"
 
-def is_history(document: Document) -> bool:
-    return _is_named(document, history.CONFIG_MAP)
+    def __str__(self) -> str:
+        return f"ConfigMap {self.name}"
 
+    def matches(self, document: Document) -> bool:
+        metadata = document.get("metadata")
+        is_named = isinstance(metadata, dict) and metadata.get("name") == self.name
+        return document["kind"] == "ConfigMap" and is_named
 
-def empty_document(name: str = CONFIG_MAP) -> Document:
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": NAMESPACE}}
+    def among(self, documents: list[Document]) -> Stored:
+        return Stored(next(filter(self.matches, reversed(documents)), {}))
 
+    def content(self, stored: Stored) -> str | None:
+        """None if the ConfigMap is absent or empty."""
+        if not (stored.document.get("data") or stored.document.get("binaryData")):
+            return None
+        data = stored.document.get(self.field)
+        if not isinstance(data, dict) or not isinstance(text := data.get(self.key), str):
+            raise UnreadableError(f"it holds other data, and no {self.key} under {self.field}")
+        return text
 
-def as_data(table: Table) -> dict[str, str]:
-    return {DATA_KEY: msgspec.json.encode(table).decode()}
+    def document(self, content: str | bytes, namespace: str = NAMESPACE) -> Document:
+        text = content if isinstance(content, str) else base64.b64encode(content).decode()
+        metadata = {"name": self.name, "namespace": namespace}
+        return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, self.field: {self.key: text}}
 
-
-def fetch(api: Api, name: str = CONFIG_MAP) -> Stored:
-    try:
-        return Stored(msgspec.json.decode(api.call("GET", f"{_COLLECTION}/{name}", timeout=TIMEOUT_S)))
-    except ApiError as error:
-        if error.status != NOT_FOUND:
-            raise
-        return Stored({})
-
-
-def fetch_history(api: Api) -> Stored:
-    return fetch(api, history.CONFIG_MAP)
-
-
-def save(api: Api, table: Table, *, over: Stored) -> Stored:
-    return _put(api, CONFIG_MAP, "data", as_data(table), over)
-
-
-def save_history(api: Api, packed: bytes, *, over: Stored) -> Stored:
-    data = {history.DATA_KEY: base64.b64encode(packed).decode()}
-    return _put(api, history.CONFIG_MAP, "binaryData", data, over)
-
-
-def change(api: Api, edit: Callable[[Table], Table]) -> tuple[Table, Table]:
-    """Edit the stored table, and return it as it was and as it is. An unreadable one is left alone."""
-    tries = 0
-    while True:
-        stored, tries = fetch(api), tries + 1
-        before = stored.table()
+    def fetch(self, api: Api) -> Stored:
         try:
-            if (after := edit(before)) != before:
-                save(api, after, over=stored)
-            return before, after
+            return _call(api, "GET", self.name)
         except ApiError as error:
-            if error.status != CONFLICT or tries == MOST_TRIES:
+            if error.status != HTTPStatus.NOT_FOUND:
                 raise
+            return Stored({})
+
+    def save(self, api: Api, content: str | bytes, *, over: Stored) -> Stored:
+        """Fails with a conflict if another writer has changed the ConfigMap since `over` was fetched."""
+        new, old = self.document(content, api.home), over.document
+        if not old:
+            return _call(api, "POST", "", new)
+        return _call(api, "PUT", self.name, old | {self.field: (old.get(self.field) or {}) | new[self.field]})
+
+    def change(self, api: Api, edit: Callable[[Stored], str | bytes | None]) -> Stored:
+        """Saves what `edit` makes of the latest, unless that is None. On a conflict it is asked again."""
+        tries = 0
+        while True:
+            stored, tries = self.fetch(api), tries + 1
+            try:
+                return stored if (content := edit(stored)) is None else self.save(api, content, over=stored)
+            except ApiError as error:
+                if error.status != HTTPStatus.CONFLICT or tries == MOST_TRIES:
+                    raise
 
 
-def _is_named(document: Document, name: str) -> bool:
-    metadata = document.get("metadata")
-    return document["kind"] == "ConfigMap" and isinstance(metadata, dict) and metadata.get("name") == name
+SPEEDS = Store(speeds.CONFIG_MAP, speeds.DATA_KEY)
+HISTORY = Store(history.CONFIG_MAP, history.DATA_KEY, "binaryData")
+# Kubernetes' `view` role may read it. A Deployment's arguments say only how an extender is meant to run.
+SETTINGS = Store("firstdone-settings", "settings.json")
+
+NAME, is_speeds, is_history, fetch, fetch_history = (
+    SPEEDS,
+    SPEEDS.matches,
+    HISTORY.matches,
+    SPEEDS.fetch,
+    HISTORY.fetch,
+)
 
 
-def _put(api: Api, name: str, field: str, data: dict[str, str], over: Stored) -> Stored:
-    """Fails with a conflict if another writer has changed the ConfigMap since `over` was fetched."""
-    document = over.document or empty_document(name)
-    body = document | {field: (document.get(field) or {}) | data}
-    method, path = ("PUT", f"{_COLLECTION}/{name}") if over.document else ("POST", _COLLECTION)
+def _call(api: Api, method: str, name: str, body: Document | None = None) -> Stored:
+    path = f"/api/v1/namespaces/{api.home}/configmaps/{name}".removesuffix("/")
     return Stored(msgspec.json.decode(api.call(method, path, body=body, timeout=TIMEOUT_S)))

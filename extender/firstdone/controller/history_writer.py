@@ -5,27 +5,22 @@ has it, so whatever a leader had not saved when it died, the next one saves.
 """
 
 import asyncio
-import logging
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 
 from prometheus_client import Gauge
 
 from firstdone.cache.cache import Cache
-from firstdone.cluster import config_map
+from firstdone.cluster.config_map import HISTORY, Stored
 from firstdone.cluster.contents import record_on
 from firstdone.controller.metrics import Metrics
+from firstdone.controller.pacing import Cooldown, Pacer
 from firstdone.controller.past import as_it_asked, recall, recall_deleted, with_record
 from firstdone.formats.history import MOST_PODS, FinishedPod, PodHistory, packed
 from firstdone.formats.speeds import pod_mark
-from firstdone.formats.versions import UnreadableError
-from firstdone.kube.client import Api, ApiError
+from firstdone.kube.client import Api
 from firstdone.kube.keys import ESTIMATE
 from firstdone.kube.objects import PodObject
 from firstdone.workload.pod import pod_uid
-
-log = logging.getLogger(__name__)
 
 # Between two writes: this long, and a second more for each 2 kB. So a full history is written every 4 to
 # 5 minutes at most, and etcd never gets more than 2 kB a second from here.
@@ -47,14 +42,13 @@ class HistoryWriter:
         leading: Callable[[], bool],
     ) -> None:
         self._cache, self._api, self._clock, self._leading = cache, api, clock, leading
-        self._errors = metrics.errors.labels("history")
+        self._pacer = Pacer(f"keeping {HISTORY}", metrics.errors.labels("history"))
+        self._cooldown = Cooldown(lambda took: SAVE_S + self._bytes / BYTES_A_SECOND)
         self._unsaved: dict[str, FinishedPod] = {}
         # The marks of the stored pods, and whether each has its estimate.
         self._stored: dict[str, bool] = {}
         self._began, self._dropped_until = int(clock()), 0
         self._bytes = 0
-        self._trouble: str | None = None
-        self._stopping = asyncio.Event()
         # Set once the stored history has been read, or has failed to be.
         self.looked = asyncio.Event()
         Gauge(
@@ -74,38 +68,33 @@ class HistoryWriter:
             if has_estimate and noted.mode is None:
                 self._unsaved[mark] = with_record(noted, record_on(source))
         elif mark not in self._stored or (has_estimate and not self._stored[mark]):
-            with self._guarded():
+            with self._pacer.guarded():
                 self._note(recall(cache, source, as_it_asked(cache, source, now), now))
 
     def pod_gone(self, uid: str) -> None:
         """Called before the snapshot drops the pod."""
         if (occupant := self._cache.occupants.get(uid)) and occupant.pod.gpus and occupant.pod.node:
-            with self._guarded():
+            with self._pacer.guarded():
                 self._note(recall_deleted(self._cache, occupant, self._clock()))
 
     async def run(self) -> None:
         """Returns after `stop`, once what is left has been saved."""
         await self.sync()
         self.looked.set()
-        due = 0.0
-        while not self._stopping.is_set():
-            if self._unsaved and time.monotonic() >= due:
-                await self.sync()
-                due = time.monotonic() + SAVE_S + self._bytes / BYTES_A_SECOND
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), TICK_S)
+        await self._pacer.repeat(self._sync_if_due, rest=TICK_S)
         if self._unsaved and self._leading():
             await self.sync()
 
     def stop(self) -> None:
-        self._stopping.set()
+        self._pacer.stop()
 
     async def sync(self) -> None:
         """One exchange with the API server. Whatever it cannot save waits for the next."""
         noted = dict(self._unsaved) if self._leading() else {}
-        with self._guarded():
+        with self._pacer.guarded():
             history, self._bytes = await asyncio.to_thread(self._exchange, noted)
-            self._trouble, self._dropped_until = None, max(self._dropped_until, history.dropped_until)
+            self._pacer.recovered()
+            self._dropped_until = max(self._dropped_until, history.dropped_until)
             self._stored = {pod.mark: pod.mode is not None for pod in history.pods}
             self._unsaved = {
                 mark: pod
@@ -113,37 +102,28 @@ class HistoryWriter:
                 if pod is not noted.get(mark) and self._is_news(pod)
             }
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (ApiError, UnreadableError) as error:
-            if str(error) != self._trouble:
-                log.warning("cannot keep %s, and will try again: %s", config_map.HISTORY, error)
-            self._trouble = str(error)
-        except Exception:
-            log.exception("the history was not kept, and scheduling goes on")
-            self._errors.inc()
+    async def _sync_if_due(self) -> None:
+        if self._unsaved and self._cooldown.is_over:
+            with self._cooldown.timed():
+                await self.sync()
 
     def _exchange(self, noted: dict[str, FinishedPod]) -> tuple[PodHistory, int]:
         """The stored history afterwards, and its size. It runs in a thread."""
-        tries = 0
-        while True:
-            stored, tries = config_map.fetch_history(self._api), tries + 1
-            history = stored.history()
+        after = PodHistory()
+
+        def with_noted(stored: Stored) -> bytes | None:
+            nonlocal after
+            after = history = stored.history()
             if not noted:
-                return history, len(str(stored.document))
-            before = PodHistory(
-                history.began or self._began, max(history.dropped_until, self._dropped_until), history.pods
+                return None
+            dropped_until = max(history.dropped_until, self._dropped_until)
+            after, data = packed(
+                PodHistory(history.began or self._began, dropped_until, history.pods), noted.values()
             )
-            after, data = packed(before, noted.values())
-            try:
-                if after != history:
-                    config_map.save_history(self._api, data, over=stored)
-                return after, len(data)
-            except ApiError as error:
-                if error.status != config_map.CONFLICT or tries == config_map.MOST_TRIES:
-                    raise
+            return None if after == history else data
+
+        in_base64 = HISTORY.content(HISTORY.change(self._api, with_noted)) or ""
+        return after, len(in_base64) * 3 // 4
 
     def _is_news(self, pod: FinishedPod) -> bool:
         has_estimate = self._stored.get(pod.mark)

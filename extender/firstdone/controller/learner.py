@@ -7,8 +7,8 @@ another replica or `firstdone speeds`, those lessons are simply added to the new
 import asyncio
 import heapq
 import logging
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from http import HTTPStatus
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -16,14 +16,15 @@ from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.repeats import series_work
-from firstdone.cluster import config_map
+from firstdone.cluster.config_map import MOST_TRIES, SPEEDS, Stored
 from firstdone.controller.accuracy import Accuracy
 from firstdone.controller.lessons import review
 from firstdone.controller.metrics import Metrics
+from firstdone.controller.pacing import Pacer
 from firstdone.controller.warming import warm
 from firstdone.estimate.learned.bounds import MOST_COUNTED
 from firstdone.estimate.learned.table import Lesson, learn
-from firstdone.formats.speeds import Table, WorkKind, pod_mark
+from firstdone.formats.speeds import Table, WorkKind, pod_mark, table_text
 from firstdone.formats.versions import UnreadableError
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import PodObject
@@ -75,7 +76,10 @@ class Learner:
             synced,
             leading,
         )
-        self._metrics, self._errors = Accuracy(metrics.registry), metrics.errors.labels("learn")
+        self._metrics, self._pacer = (
+            Accuracy(metrics.registry),
+            Pacer("learning", metrics.errors.labels("learn")),
+        )
         self._waiting: list[_Finished] = []
         self._order = count()
         self._table = Table()
@@ -86,9 +90,6 @@ class Learner:
         # Of the ConfigMap on which the table rests.
         self._version = ""
         self._readable = True
-        self._trouble: int | None = None
-        self._next_sync = 0.0
-        self._stopping = False
         # Set once the stored table has been read, or has failed to be.
         self.looked = asyncio.Event()
 
@@ -112,30 +113,22 @@ class Learner:
     async def run(self) -> None:
         """Returns after `stop`, once what is left has been saved."""
         await asyncio.gather(
-            self._repeat(self._sync_if_due), self._repeat(self._study), self._repeat(self._warm_if_synced)
+            self._pacer.repeat(self._sync, rest=self._sync_rest),
+            self._pacer.repeat(self._study, rest=TICK_S),
+            self._pacer.repeat(self._warm_if_synced, rest=TICK_S),
         )
-        await self._study()
-        if self._unsaved and self._leading():
-            await self._sync()
+        with self._pacer.guarded():
+            await self._study()
+            if self._unsaved and self._leading():
+                await self._sync()
 
     def stop(self) -> None:
-        self._stopping = True
+        self._pacer.stop()
 
     async def warm_up(self) -> None:
         """Called once the nodes are known, and before any request is answered."""
-        await self._try(self._warm)
-
-    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
-        while not self._stopping:
-            await self._try(step)
-            await asyncio.sleep(TICK_S)
-
-    async def _try(self, step: Callable[[], Awaitable[None]]) -> None:
-        try:
-            await step()
-        except Exception:
-            log.exception("learning failed, and scheduling goes on")
-            self._errors.inc()
+        with self._pacer.guarded():
+            await self._warm()
 
     async def _warm_if_synced(self) -> None:
         """The standby estimates nothing, and would otherwise have it all to do when it takes over."""
@@ -159,7 +152,7 @@ class Learner:
                 lessons.append((found, finished))
             elif finished.seen_ending:
                 self._count(found)
-            await asyncio.sleep(0 if self._stopping else REST_S)
+            await asyncio.sleep(0 if self._pacer.stopping else REST_S)
         if not lessons:
             return
         async with self._changing:
@@ -179,52 +172,40 @@ class Learner:
             if estimated:
                 self._metrics.compare(estimated=estimated, actual=actual)
 
-    async def _sync_if_due(self) -> None:
-        if time.monotonic() >= self._next_sync:
-            try:
-                await self._sync()
-            finally:
-                self._next_sync = (
-                    time.monotonic()
-                    + SYNC_S
-                    + SYNC_S_PER_ENTRY * (len(self._table.entries) + len(self._table.series))
-                )
-                self.looked.set()
+    def _sync_rest(self) -> float:
+        return SYNC_S + SYNC_S_PER_ENTRY * (len(self._table.entries) + len(self._table.series))
 
     async def _sync(self) -> None:
         """On a conflict, tries again at once: the other writer has just finished."""
-        for _ in range(config_map.MOST_TRIES):
+        for _ in range(MOST_TRIES):
             try:
                 await self._exchange()
-                self._trouble = None
+                self._pacer.recovered()
                 return
             except ApiError as error:
-                if error.status == config_map.CONFLICT:
-                    continue
-                if error.status != self._trouble:
-                    log.warning("cannot keep %s up to date, and will try again: %s", config_map.NAME, error)
-                self._trouble = error.status
-                return
+                if error.status != HTTPStatus.CONFLICT:
+                    raise
+            finally:
+                self.looked.set()
 
     async def _exchange(self) -> None:
-        stored = await asyncio.to_thread(config_map.fetch, self._api)
+        stored = await asyncio.to_thread(SPEEDS.fetch, self._api)
         if stored.version != self._version:
             await self._rest_on(stored)
         if self._unsaved and self._readable and self._leading():
-            saving = list(self._unsaved)
-            self._version = (
-                await asyncio.to_thread(config_map.save, self._api, self._table, over=stored)
-            ).version
+            saving, table = list(self._unsaved), self._table
+            saved = await asyncio.to_thread(lambda: SPEEDS.save(self._api, table_text(table), over=stored))
+            self._version = saved.version
             for mark in saving:
                 self._unsaved.pop(mark, None)
             self._metrics.unsaved.set(len(self._unsaved))
 
-    async def _rest_on(self, stored: config_map.Stored) -> None:
+    async def _rest_on(self, stored: Stored) -> None:
         async with self._changing:
             try:
                 table = await asyncio.to_thread(stored.table)
             except UnreadableError as error:
-                log.error("%s is left alone, and nothing new is saved: %s", config_map.NAME, error)
+                log.error("%s is left alone, and nothing new is saved: %s", SPEEDS, error)
                 self._readable = False
             else:
                 if not table.counted:

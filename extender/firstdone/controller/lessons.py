@@ -7,7 +7,7 @@ from firstdone.cache.cache import Cache
 from firstdone.cache.repeats import series_work
 from firstdone.cluster.contents import record_on
 from firstdone.estimate.learned.corrections import gpu_used, priors_of
-from firstdone.estimate.learned.keys import former_kinds, former_series, kind_of, series_of
+from firstdone.estimate.learned.keys import kind_of, loose_series, series_of
 from firstdone.estimate.learned.table import Lesson, SpeedLesson
 from firstdone.estimate.totals import Estimates
 from firstdone.formats.speeds import Run, pod_mark
@@ -59,7 +59,7 @@ def review(cache: Cache, source: PodObject, now: float, cron_job: str | None = N
         seconds,
         speed,
         series,
-        former_series(work),
+        loose_series(work),
     )
 
 
@@ -83,7 +83,7 @@ def _speed(cache: Cache, source: PodObject, work: Workload, row: int, ending: En
         work=kind_of(estimates.work),
         run=Run(seconds, tokens, prompt_tokens, round(min(coldness, MOST_COLDNESS), 3), load_s),
         prior=prior,
-        former=former_kinds(estimates.work),
+        looser=cache.estimator.speeds.looser(estimates.work),
         expected=None if estimates.unknown[0] else float(estimates.total[0]),
     )
 

@@ -16,7 +16,7 @@ def speeds_are_readable(evidence: Evidence) -> Iterator[Finding]:
         evidence.speeds().table()
     except UnreadableError as error:
         yield problem(
-            f"The {config_map.NAME} cannot be read, so nothing that is learned is saved: {error}",
+            f"The {config_map.SPEEDS} cannot be read, so nothing that is learned is saved: {error}",
             "If a newer release wrote it, run that release. Otherwise "
             f"`kubectl -n {keys.NAMESPACE} delete configmap {CONFIG_MAP}`, and learning starts again.",
         )

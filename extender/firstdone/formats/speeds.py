@@ -13,9 +13,8 @@ from firstdone.formats.versions import decode_versioned
 from firstdone.formats.work import Durations, ModelSource, Split, Task
 from firstdone.kube.quantities import LARGEST
 
-# Version 2 added `series`, `recent` and a kind's `task`, so version 1 reads as it is. An entry's `exact`
-# and the last three fields of a kind came later, and a reader that does not know them passes them over.
-SPEEDS_VERSION = 2
+# Each version has only added fields, so an older one reads as it is.
+SPEEDS_VERSION = 3
 CONFIG_MAP = "firstdone-speeds"
 DATA_KEY = "speeds.json"
 # Enough to fit a line through noise, and few enough that a slow drift is followed.
@@ -86,7 +85,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     runs: Runs = ()
     # The latest jobs, while they disagree with `runs`: outliers, or the start of a lasting change.
     suspects: Runs = ()
-    # False in an entry that an earlier release began, whose `work` may stand for several of today's kinds.
+    # False if it was begun under an older version, when `work` may have stood for several of today's kinds.
     exact: bool = False
 
     @property
@@ -154,7 +153,15 @@ def pod_mark(uid: str) -> str:
 
 
 def read_table(text: str) -> Table:
-    return replace(decode_versioned(text, Table, version=SPEEDS_VERSION), version=SPEEDS_VERSION)
+    table = decode_versioned(text, Table, version=SPEEDS_VERSION)
+    if table.version == SPEEDS_VERSION:
+        return table
+    entries = tuple(replace(each, exact=False) for each in table.entries)
+    return replace(table, version=SPEEDS_VERSION, entries=entries)
+
+
+def table_text(table: Table) -> str:
+    return msgspec.json.encode(table).decode()
 
 
 def series_of(work: Any) -> SeriesKey | None:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstdone.cluster.config_map import Stored, as_data
 from firstdone.estimate.learned.table import learn
+from firstdone.formats.speeds import read_table, table_text
 from firstdone.workload.termination import Report, read_report
 from tests.builders import GPU, NOW, timestamp
 from tests.estimate.learned.finishing import School, container_status, declared, predicted, succeeded
@@ -84,7 +84,7 @@ def test_two_jobs_outvote_a_first_that_was_wrong(school):
 def test_a_pod_counts_once_even_after_the_table_is_stored(school):
     lesson = school.lesson("a", 150)
     table, _ = learn(school.table, [lesson, lesson])
-    again, results = learn(Stored({"data": as_data(table)}).table(), [lesson])
+    again, results = learn(read_table(table_text(table)), [lesson])
     assert (again, results, table.entries[0].jobs) == (table, {}, 1)
 
 
@@ -129,4 +129,4 @@ def test_whatever_jobs_say_the_table_stays_readable_and_estimates_finite(jobs, s
         school.finish(**job, model_size=size)
         estimates = school.estimates(model_size=size, prompt_tokens=100)
         assert all(0 < bound < float("inf") for row in range(3) for bound in estimates.bounds(row))
-    assert Stored({"data": as_data(school.table)}).table() == school.table
+    assert read_table(table_text(school.table)) == school.table

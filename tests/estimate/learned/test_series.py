@@ -133,3 +133,19 @@ def test_no_number_of_one_off_jobs_pushes_out_anything_useful():
 
     assert set(school.table.series) < set(table.series) and len(table.series) < 1000
     assert table.entries == school.table.entries != Table().entries
+
+
+@pytest.mark.parametrize("runs_each", [1, 12])
+@pytest.mark.parametrize("is_crowd_named", [False, True])
+@pytest.mark.parametrize("namespaces", [1, 450, 2000])
+def test_a_full_table_goes_on_learning(namespaces, is_crowd_named, runs_each):
+    school = taught(*[600] * runs_each)
+    (old,) = school.table.series
+    name = "job-{}" if is_crowd_named else "job#{}"
+    keys = (replace(old.key, namespace=f"n{n % namespaces}", name=name.format(n)) for n in range(2000))
+    school.use(Table(series=tuple(replace(old, key=key, updated=1000 + n) for n, key in enumerate(keys))))
+    for _ in range(5):
+        for program in "ab":
+            school.finish("h100", 600, **BARE, namespace="n0", container={"args": [program]})
+    assert [each.jobs for each in school.table.series if each.updated > NOW] == [5, 5]
+    assert min(each.updated for each in school.table.series) > 1000

@@ -8,11 +8,11 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from firstdone.cluster.config_map import as_data, empty_document
+from firstdone.cluster.config_map import SPEEDS
 from firstdone.estimate.learned.bounds import MOST_COUNTED
 from firstdone.estimate.learned.table import learn, merged
 from firstdone.formats.record import read_record
-from firstdone.formats.speeds import Run, Table, read_table
+from firstdone.formats.speeds import Run, Table, read_table, table_text
 from tests.builders import NOW
 from tests.diagnosis.commands import run, run_json
 from tests.estimate.learned.finishing import School, declared, predicted
@@ -28,7 +28,7 @@ FLAGS = ["--model=9b", "--model-size=10GB", "--tokens=10k"]
 def fleet_with(tmp_path):
     def write(text=TABLE_V1):
         path = tmp_path / "fleet.yaml"
-        path.write_text(yaml.safe_dump_all([*NODES, empty_document() | {"data": {"speeds.json": text}}]))
+        path.write_text(yaml.safe_dump_all([*NODES, SPEEDS.document(text)]))
         return path
 
     return write
@@ -37,7 +37,7 @@ def fleet_with(tmp_path):
 def test_a_version_1_table_is_read_and_written_with_nothing_lost():
     table = read_table(TABLE_V1)
     assert table.entries[0].runs[1] == Run(seconds=280, tokens=20_000, prompt_tokens=0, coldness=1, load_s=10)
-    added = {"version": 2, "series": [], "recent": []}
+    added = {"version": 3, "series": [], "recent": []}
     assert json.loads(msgspec.json.encode(table)) == json.loads(TABLE_V1) | added
 
 
@@ -45,7 +45,7 @@ def test_a_version_2_table_is_read_and_written_with_nothing_lost():
     table = read_table(TABLE_V2)
     assert [run.seconds for run in table.series[0].runs] == [3600, 3900]
     assert (table.entries[0].work.task, table.recent) == ("train", (5000, 3600, 3900, 9000))
-    assert json.loads(msgspec.json.encode(table)) == json.loads(TABLE_V2)
+    assert json.loads(msgspec.json.encode(table)) == json.loads(TABLE_V2) | {"version": 3}
 
 
 def test_a_version_1_estimate_annotation_is_read_and_written_with_nothing_lost():
@@ -79,7 +79,7 @@ def test_a_full_table_fits_a_config_map_and_one_namespace_cannot_crowd_out_anoth
     full = Table(entries=tuple(greedy), series=tuple(series), counted=counted, recent=(1234567.0,) * 3000)
     table = merged(kept, full)
 
-    assert len(as_data(table)["speeds.json"].encode()) < 0.98 * 2**20
+    assert len(table_text(table).encode()) < 0.98 * 2**20
     assert {*kept.entries, greedy[-1]} <= set(table.entries) and greedy[0] not in table.entries
 
 
@@ -138,7 +138,7 @@ def test_an_export_is_a_fleet_file(fleet_with, tmp_path, form, text):
     ("text", "cause"),
     [
         (TABLE_V1[:200], "corrupt"),
-        ('{"version": 3}', "version 3"),
+        ('{"version": 4}', "version 4"),
         (TABLE_V1.replace("280", "-1"), "runs[1]"),
     ],
     ids=["cut short", "newer", "impossible"],

@@ -27,7 +27,7 @@ def jobs(school, on, **options):
 
 
 def test_the_table_is_read_and_written_with_nothing_lost():
-    assert json.loads(msgspec.json.encode(read_table(RELEASED))) == json.loads(RELEASED)
+    assert json.loads(msgspec.json.encode(read_table(RELEASED))) == json.loads(RELEASED) | {"version": 3}
 
 
 @pytest.mark.parametrize("name", MANIFESTS)
@@ -58,17 +58,36 @@ def test_a_pod_that_claims_its_gpu_keeps_what_was_stored_as_using_none():
     for _ in range(3):
         school.finish("dra", 900, gpus=0)
     stored = json.loads(msgspec.json.encode(school.table))
-    # Earlier releases marked no entry as exact.
-    assert [entry.pop("exact") for entry in stored["entries"]] == [True]
-    school.use(read_table(json.dumps(stored)))
+    school.use(read_table(json.dumps(stored | {"version": 2})))
     assert school.estimates(**claiming()).work.gpus == 1
     assert school.total("dra", **claiming()) == approx(900, rel=0.02)
     assert school.finish("dra", 900, **claiming()) == "learned"
     assert jobs(school, "dra", **claiming()) == 4
 
 
-def test_a_manifest_that_was_always_understood_does_not_inherit_from_one_that_was_not(upgraded):
-    assert jobs(upgraded, "a", **job("llama-serve") | starts("llama-server -hf org/other-GGUF")) == 0
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("llama-serve", {"model": "other"}),
+        ("sized-by-name", starts("vllm serve Qwen/Qwen3-32B")),
+        ("sized-by-name", {"concurrency": 8}),
+        ("sized-by-name", {"gpus": 2}),
+        ("experts", {"model_size": "20G"}),
+        ("renamed", {"resource": "nvidia.com/gpu"}),
+    ],
+    ids=str,
+)
+def test_other_work_inherits_nothing(upgraded, name, change):
+    assert jobs(upgraded, nodes_of(name)[0], **job(name) | change) == 0
+
+
+def test_of_the_entries_that_a_loose_key_finds_the_closest_serves():
+    school = School(*NODES)
+    school.finish("a", 500, model="org/x", engine="vllm")
+    school.finish("a", 900, model=None)
+    school.use(read_table(json.dumps(msgspec.to_builtins(school.table) | {"version": 2})))
+    asked = starts("vllm serve org/x --max-num-seqs 4")
+    assert school.total("a", model=None, **asked) == approx(500, rel=0.02)
 
 
 @pytest.mark.parametrize(

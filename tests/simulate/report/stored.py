@@ -1,11 +1,9 @@
 """The history that the extender would keep of some pods."""
 
-import base64
-
 from firstdone.cluster import config_map
 from firstdone.cluster.contents import objects_in
 from firstdone.controller.past import as_it_asked, recall
-from firstdone.formats.history import CONFIG_MAP, DATA_KEY, PodHistory, packed
+from firstdone.formats.history import PodHistory, packed
 from tests.builders import NOW, snapshot_of
 from tests.simulate.finished import DAWN
 
@@ -15,9 +13,5 @@ def recalled(*documents):
     return [recall(cache, pod, as_it_asked(cache, pod, NOW), NOW) for pod in objects_in(documents).pods]
 
 
-def as_config_map(data):
-    return config_map.empty_document(CONFIG_MAP) | {"binaryData": {DATA_KEY: base64.b64encode(data).decode()}}
-
-
 def history_of(*documents, dropped_until=0):
-    return as_config_map(packed(PodHistory(DAWN, dropped_until), recalled(*documents))[1])
+    return config_map.HISTORY.document(packed(PodHistory(DAWN, dropped_until), recalled(*documents))[1])

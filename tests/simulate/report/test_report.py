@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from firstdone.cluster import stored_settings
+from firstdone.cluster.config_map import SETTINGS
+from firstdone.cluster.stored_settings import settings_text
 from firstdone.scheduler.settings import Settings
 from tests.builders import node, owned_by, pod, timestamp
 from tests.simulate.finished import DAWN, FAST, SLOW, estimate, firstdone, listed, ran
@@ -54,7 +55,7 @@ def test_in_shadow_mode_the_gain_is_the_one_to_expect(report):
 
 
 def test_the_replay_has_the_extenders_flags_unless_others_are_given(report):
-    documents = [*in_arrival_order("shadow"), stored_settings.document_for(Settings(max_wait=0), DAWN)]
+    documents = [*in_arrival_order("shadow"), SETTINGS.document(settings_text(Settings(max_wait=0), DAWN))]
     found = report(documents)
     assert (found["gains"][0]["gain"], found["unplanned"], found["warnings"]) == (1, {}, "")
     assert report(documents, "--default-max-wait=auto")["gains"][0]["gain"] > 1.7

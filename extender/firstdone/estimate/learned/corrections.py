@@ -1,5 +1,6 @@
 """Corrects estimates with what was learned: on the node itself, else on its GPU type, else on any node."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from firstdone.estimate.hardware.allotment import Allotment
 from firstdone.estimate.hardware.cards import gpu_name
 from firstdone.estimate.hardware.fleet import CACHED_COLUMNS, Fleet
 from firstdone.estimate.learned.entries import NO_ROW, NO_TYPE, Entries, GpuTypes
-from firstdone.estimate.learned.keys import former_kinds, kind_of, kinds_served
+from firstdone.estimate.learned.keys import closest, kind_of, loose_key
 from firstdone.estimate.learned.luck import less_luck
 from firstdone.estimate.learned.regression import Prior
 from firstdone.estimate.learned.series import PastRuns
@@ -30,7 +31,7 @@ UNRIVALLED_JOBS = 3
 SAME_BANDWIDTH = 0.1
 MOST_VARIANTS = 8
 
-# A kind of work, then any under which an earlier release stored its speeds.
+# A kind of work, then any that its loose key finds.
 _Kinds = tuple[WorkKind, ...]
 
 
@@ -69,7 +70,8 @@ class Speeds:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._types = fleet, GpuTypes()
         self._by_kind: dict[WorkKind, list[Entry]] = {}
-        self._by_former_kind: dict[WorkKind, list[Entry]] = {}
+        # By namespace, the kinds that a loose key may find.
+        self._inexact: dict[str, frozenset[WorkKind]] = {}
         self._evidence: dict[_Kinds, Entries] = {}
         # Pods of one kind may differ in what was inferred of them.
         self._corrections: dict[_Kinds, dict[Hashable, Correction | None]] = {}
@@ -80,12 +82,13 @@ class Speeds:
     def use(self, table: Table) -> None:
         self.recent = table.recent
         self.series.use(table.series)
-        self._by_kind, self._by_former_kind = {}, {}
+        self._by_kind, inexact = {}, defaultdict(set)
         for entry in table.entries:
             if entry.runs:
                 self._by_kind.setdefault(entry.work, []).append(entry)
-                for kind in kinds_served(entry):
-                    self._by_former_kind.setdefault(kind, []).append(entry)
+                if not entry.exact:
+                    inexact[entry.namespace].add(entry.work)
+        self._inexact = {namespace: frozenset(kinds) for namespace, kinds in inexact.items()}
         earlier, self._evidence = self._evidence, {}
         for kinds, evidence in earlier.items():
             # Any number of kinds may inherit from one entry, so only those in use are kept.
@@ -98,12 +101,15 @@ class Speeds:
                 evidence = Entries(entries, self._types, evidence)
             self._evidence[kinds] = evidence
 
+    def looser(self, work: Workload) -> tuple[WorkKind, ...]:
+        kinds = self._inexact.get(work.namespace)
+        return closest(loose_key(work), kinds) if kinds else ()
+
     def correction(self, inputs: Inputs) -> Correction | None:
         work = inputs.work
         if not self._by_kind or not len(self._fleet):
             return None
-        former = former_kinds(work) if self._by_former_kind else ()
-        kinds = kind_of(work), *filter(self._by_former_kind.__contains__, former)
+        kinds = kind_of(work), *self.looser(work)
         if kinds not in self._evidence:
             if not (entries := self._entries(kinds)):
                 return None
@@ -121,11 +127,11 @@ class Speeds:
         return variants[variant]
 
     def _entries(self, kinds: _Kinds) -> list[Entry]:
-        """One for each node: the kind's own, or else the latest that an earlier release left."""
+        """One for each node: the kind's own, or else the latest of a looser kind."""
         own = self._by_kind.get(kinds[0], [])
         if len(kinds) == 1:
             return own
-        older = [each for kind in kinds[1:] for each in self._by_former_kind.get(kind, ())]
+        older = [each for kind in kinds[1:] for each in self._by_kind.get(kind, ()) if not each.exact]
         older.sort(key=lambda each: each.updated)
         return list({each.node: each for each in (*older, *own)}.values())
 

@@ -1,16 +1,22 @@
-"""The keys under which a pod's work is found in the table."""
+"""The keys under which a pod's work is found in the table.
+
+A release that infers more from a manifest gives it another key. It keeps its speeds through a looser one.
+"""
 
 import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
+from functools import lru_cache
+from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from firstdone.formats.speeds import Entry, SeriesKey, WorkKind
+from firstdone.formats.speeds import SeriesKey, WorkKind
 from firstdone.kube.keys import GPU_RESOURCE
-from firstdone.models.names import model_key
+from firstdone.models.names import model_key, model_keys
 from firstdone.workload.workload import EngineFlags, Workload
 
+_NOTHING_READ = WorkKind(namespace="", gpus=0, gpu_resource=GPU_RESOURCE)
+_PLAIN_GPU = re.compile("/(gpu|mig-)")
 _SPEED_FLAGS = (
     "stored_bits",
     "loaded_bits",
@@ -61,46 +67,45 @@ def series_of(work: Workload) -> SeriesKey | None:
     )
 
 
-# They saw no GPU in a pod that asked in any other way.
-_FORMER_GPU_RESOURCE = re.compile(r"[a-z.]+/gpu(\.shared)?|nvidia\.com/mig-.+|gpu\.intel\.com/(i915|xe)")
+class LooseKey(NamedTuple):
+    """A kind of work, and what a release that inferred less might have made of the same manifest."""
+
+    kind: WorkKind
+    # Fields, and other values that each may have had.
+    others: frozenset[tuple[str, object]]
+    # A named model's size that the pod does not state may have been a probe's, and may change.
+    any_size: bool
 
 
-def former_kinds(work: Workload) -> tuple[WorkKind, ...]:
-    model = None if "model" in work.overlooked else work.model
-    if model and model.startswith(("/", "./")):
-        model = PurePosixPath(model).name or model
-    kind = replace(
-        kind_of(work),
-        model=model and model.casefold().removesuffix(":latest").removesuffix(".gguf"),
-        model_size=work.model_size if work.size_is_sure else None,
-        engine=None if "engine" in work.overlooked else work.engine,
-        concurrency=work.concurrency if work.stated("concurrency") else 1,
-        multi_gpu="layer" if "multi-gpu" in work.overlooked else work.multi_gpu,
-        context_tokens=None,
-        model_pods=1,
-        flags=None,
-    )
-    if not _may_have_been_unseen(work):
-        return (kind,)
-    split = work.multi_gpu if work.stated("multi-gpu") else "layer"
-    return kind, replace(kind, gpus=0, gpu_resource=GPU_RESOURCE, multi_gpu=split)
+def loose_key(work: Workload) -> LooseKey:
+    unread = {"context_tokens", "model_pods", "flags", *(key.replace("-", "_") for key in work.inferred)}
+    unread |= set() if work.size_is_sure else {"model_size"}
+    unread |= {"gpus", "gpu_resource"} if _hides_gpus(work) else set()
+    others = {(name, value) for name, value in asdict(_NOTHING_READ).items() if name in unread}
+    others |= {("model", key) for key in (model_keys(work.model) if work.model else ())}
+    others |= {("task", work.task)} if "multi_gpu" in unread and work.stated("task") else set()
+    return LooseKey(kind_of(work), frozenset(others), not work.size_is_sure)
 
 
-def former_series(work: Workload) -> SeriesKey | None:
-    if not _may_have_been_unseen(work) or (key := series_of(work)) is None:
-        return None
-    return replace(key, gpus=0, gpu_resource=GPU_RESOURCE)
+@lru_cache(maxsize=1024)
+def closest(key: LooseKey, kinds: frozenset[WorkKind]) -> tuple[WorkKind, ...]:
+    """Those of `kinds` that the key finds, and that lack the least of what is known now."""
+    wanted, lacking = asdict(key.kind).items(), {}
+    for kind in kinds:
+        respelt = replace(kind, model=kind.model and model_key(kind.model))
+        if key.any_size and kind.model:
+            respelt = replace(respelt, model_size=key.kind.model_size)
+        if (differing := asdict(respelt).items() - wanted) <= key.others:
+            lacking[kind] = len(differing & asdict(_NOTHING_READ).items())
+    least = min(lacking.values(), default=0)
+    return tuple(kind for kind, count in lacking.items() if count == least)
 
 
-def kinds_served(entry: Entry) -> tuple[WorkKind, ...]:
-    """The former kinds that find this entry. A named model's size may have been a probe's, and may change."""
-    if entry.exact:
-        return ()
-    work = entry.work
-    return (work, replace(work, model_size=None)) if work.model and work.model_size else (work,)
+def loose_series(work: Workload) -> SeriesKey | None:
+    key = series_of(work) if _hides_gpus(work) else None
+    return key and replace(key, gpus=0, gpu_resource=GPU_RESOURCE)
 
 
-def _may_have_been_unseen(work: Workload) -> bool:
-    return bool(
-        work.gpus and (work.selection is not None or not _FORMER_GPU_RESOURCE.fullmatch(work.gpu_resource))
-    )
+def _hides_gpus(work: Workload) -> bool:
+    """Whether it asks for GPUs in a way that could be taken for asking for none."""
+    return bool(work.gpus and (work.selection is not None or not _PLAIN_GPU.search(work.gpu_resource)))

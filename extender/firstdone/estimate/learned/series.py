@@ -9,7 +9,7 @@ import numpy as np
 
 from firstdone.estimate.arrays import Mask, known_median
 from firstdone.estimate.hardware.fleet import CACHED_COLUMNS, Fleet
-from firstdone.estimate.learned.keys import former_series, series_of
+from firstdone.estimate.learned.keys import loose_series, series_of
 from firstdone.estimate.learned.regression import FIRST_SPREAD
 from firstdone.estimate.learned.table import gpu_type
 from firstdone.estimate.seconds import Source, Term
@@ -46,7 +46,7 @@ class PastRuns:
     def of(self, work: Workload) -> Series | None:
         if not self.by_key or (key := series_of(work)) is None:
             return None
-        return self.by_key.get(key) or self.by_key.get(former_series(work) or key)
+        return self.by_key.get(key) or self.by_key.get(loose_series(work) or key)
 
     def past(self, inputs: Inputs) -> Past | None:
         if (series := self.of(inputs.work)) is None:

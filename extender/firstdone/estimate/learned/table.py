@@ -8,7 +8,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from firstdone.estimate.learned.bounds import bounded
-from firstdone.estimate.learned.keys import kinds_served
 from firstdone.estimate.learned.regression import Prior, fit
 from firstdone.formats.speeds import (
     MOST_PAST_RUNS,
@@ -47,8 +46,8 @@ class SpeedLesson(NamedTuple):
     prior: Prior
     # Its estimate with all that has been learned elsewhere, or None if that is a guess.
     expected: float | None
-    # The kinds whose entry on the node it starts from, if an earlier release left one.
-    former: tuple[WorkKind, ...] = ()
+    # The kinds whose entry on the node it starts from, if it has none of its own.
+    looser: tuple[WorkKind, ...] = ()
 
 
 class Lesson(NamedTuple):
@@ -62,7 +61,7 @@ class Lesson(NamedTuple):
     seconds: float
     speed: SpeedLesson | None
     series: SeriesKey | None
-    former_series: SeriesKey | None = None
+    loose_series: SeriesKey | None = None
 
 
 def learn(table: Table, lessons: Iterable[Lesson]) -> tuple[Table, dict[str, Result]]:
@@ -76,7 +75,7 @@ def learn(table: Table, lessons: Iterable[Lesson]) -> tuple[Table, dict[str, Res
         if lesson.gpus:
             recent.append(lesson.seconds)
         if lesson.series:
-            earlier = series.pop(lesson.series, None) or series.get(lesson.former_series or lesson.series)
+            earlier = series.pop(lesson.series, None) or series.get(lesson.loose_series or lesson.series)
             series[lesson.series] = _repeated(earlier, lesson.series, lesson)
         if speed := lesson.speed:
             entry = entries.pop((speed.work, lesson.node), None)
@@ -121,7 +120,9 @@ def same_gpu(then: str, now: str) -> bool:
 
 def _inherited(table: Table, lesson: SpeedLesson, node: str) -> Entry | None:
     """A copy, since other manifests may have shared the entry."""
-    older = [each for each in table.entries if each.node == node and {*lesson.former} & {*kinds_served(each)}]
+    older = [
+        each for each in table.entries if each.node == node and each.work in lesson.looser and not each.exact
+    ]
     return replace(max(older, key=lambda each: each.updated), work=lesson.work, exact=True) if older else None
 
 
