@@ -105,7 +105,7 @@ def _past(cache: Cache, pod: Pod, node: str, moments: _Moments, outcome: Fate) -
         outcome=outcome,
         ours=pod.scheduler == cache.settings.scheduler,
         lasting=pod.lasting or bool(work and work.serves),
-        work=work and recast(work, StoredWork),
+        work=recast(work, StoredWork) if work else None,
         claims=pod.claims,
     )
 
