@@ -3,7 +3,8 @@
 import pytest
 
 from firstdone.formats.speeds import kind_of
-from tests.builders import pod, running
+from firstdone.workload.workload import Workload
+from tests.builders import node, pod, running
 from tests.estimate.learned.finishing import WORK, School, predicted
 from tests.scheduler.asking import outcome, parsed
 
@@ -53,6 +54,34 @@ def test_a_gpu_that_the_fleet_lacks_still_gives_the_scale(school):
 
 def test_a_time_for_an_unheard_of_gpu_is_only_a_guess(school):
     assert school.term("a100", "run", duration="abacus=1h").source == "guessed"
+
+
+def paces(*nodes):
+    cache = School(*nodes).cache
+    ratios, tiers = cache.estimator.pace(Workload())
+    return {name: (ratios[row], tiers[row]) for name, row in cache.fleet.rows.items()}
+
+
+def test_the_pace_of_any_job_is_what_carries_a_duration_and_does_not_depend_on_the_fleet(school):
+    found = paces(*(predicted(name, gpu) for name, gpu in GPUS.items()))
+    assert {name: ratio for name, (ratio, _) in found.items()} == pytest.approx(
+        hours(school, "a100 sxm4 80gb=1h")
+    )
+    assert paces(predicted("a10", GPUS["a10"]))["a10"] == found["a10"]
+
+
+def test_the_host_holds_back_part_of_any_job():
+    vast = node("vast", memory_bandwidth="1000TB/s")
+    assert 0.05 < paces(vast)["vast"][0] < 0.3
+
+
+def test_a_node_with_no_figures_has_the_median_pace_and_a_declared_speed_is_a_figure():
+    old = [predicted(gpu, f"Tesla-{gpu}") for gpu in ("V100", "P100", "K80")]
+    found = paces(*old, node("bare"))
+    assert found["V100"] < found["P100"] < found["K80"]
+    assert found["bare"] == (found["P100"][0], 1)
+    fast, slow = paces(node("fast", decode_speed=200), node("slow", decode_speed=10)).values()
+    assert slow == (pytest.approx(20 * fast[0]), 0)
 
 
 def test_a_duration_is_enough_to_plan_a_pod():

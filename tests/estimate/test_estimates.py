@@ -1,11 +1,15 @@
 """Seconds on each node, from declared, measured, borrowed and missing figures."""
 
+from typing import NamedTuple
+
 import msgspec
 import pytest
 from pytest import approx
 
 from firstdone.estimate.hardware import cards
-from firstdone.explain.node_results import explain
+from firstdone.estimate.memory import misfit_reason
+from firstdone.estimate.seconds import Source
+from firstdone.estimate.totals import Tier
 from firstdone.kube.objects import NodeObject, PodObject
 from firstdone.workload.node import read_node
 from firstdone.workload.pod import read_pod
@@ -15,10 +19,42 @@ from tests.builders import NOW, miner, node, pod, rtx4090, running, snapshot_of
 TWINS = {"nvidia.com/gpu.product": "Acme-X1", "node.kubernetes.io/instance-type": "big"}
 
 
+class Part(NamedTuple):
+    seconds: float
+    source: str
+
+
+class OnNode(NamedTuple):
+    terms: dict[str, Part]
+    total: float
+    low: float
+    high: float
+    tier: int
+    # Why it is refused.
+    reason: str | None
+    # No node that it fits has a lower tier, or the same tier and fewer seconds.
+    first: bool
+
+
 def on(*cluster, **job):
-    """Each node's prospect for the job."""
-    parsed = read_pod(msgspec.convert(pod(**job), PodObject), now=NOW)
-    return {each.name: each for each in explain(snapshot_of(*cluster), parsed, parsed.work, NOW).prospects}
+    """The job's estimate on each node."""
+    parsed, cache = read_pod(msgspec.convert(pod(**job), PodObject), now=NOW), snapshot_of(*cluster)
+    found = cache.estimate(parsed.described, NOW)
+    ranks = list(zip(~found.fits, found.tier, found.total, strict=True))
+    return {
+        name: OnNode(
+            {
+                key: Part(term.seconds[row], Source(term.source[row]).word)
+                for key, term in found.terms.items()
+            },
+            found.total[row],
+            *found.bounds(row),
+            found.tier[row],
+            None if found.fits[row] else misfit_reason(found.work, found.memory[row]),
+            ranks[row] == min(ranks),
+        )
+        for name, row in cache.fleet.rows.items()
+    }
 
 
 def seconds(prospect, term):
@@ -40,17 +76,16 @@ def probed(name, *cards, models=None, complete=False, **options):
 
 
 @pytest.mark.parametrize(
-    ("job", "totals", "scores"),
+    ("job", "totals"),
     [
-        ({"tokens": "50k"}, (342.5, 387.6), (10, 9)),
-        ({"tokens": "50k", "model_size": "20Gi"}, (372.3, 399.0), (10, 10)),
-        ({"tokens": "5k", "model_size": "20Gi"}, (64.1, 50.2), (8, 10)),
+        ({"tokens": "50k"}, (342.5, 387.6)),
+        ({"tokens": "50k", "model_size": "20Gi"}, (372.3, 399.0)),
+        ({"tokens": "5k", "model_size": "20Gi"}, (64.1, 50.2)),
     ],
 )
-def test_the_reference_estimates(job, totals, scores):
+def test_the_reference_estimates(job, totals):
     found = on(rtx4090(), miner(), model="9b", **job)
     assert (found["miner"].total, found["rtx4090"].total) == approx(totals, abs=0.05)
-    assert (found["miner"].score, found["rtx4090"].score) == scores
 
 
 def test_the_terms_add_up():
@@ -95,14 +130,28 @@ def test_the_fit_rule(job, fits):
     assert reason is None if fits else "gpu-memory-needed" in reason
 
 
-def test_a_node_with_no_figures_is_usable_and_never_ties_with_a_known_one():
+def test_a_node_with_no_figures_is_usable_and_ranks_after_a_known_one():
     partly = node("partly", decode_speed="10000")
     found = on(rtx4090(), miner(), node("bare"), partly, model="9b", model_size="20Gi", tokens="500k")
-    slowest_known = found["rtx4090"].total
-    assert found["bare"].total > found["partly"].total > 1.1 * slowest_known
+    assert [each.tier for each in found.values()] == [Tier.SOUND, Tier.SOUND, Tier.GUESSED, Tier.GUESSED]
     assert found["partly"].total == approx(sum(term.seconds for term in found["partly"].terms.values()))
     assert found["bare"].terms["decode"].source == "guessed"
-    assert on(rtx4090(), node("bare"), model="9b", model_size="40Gi", tokens="5k")["bare"].score == 10
+    assert on(rtx4090(), node("bare"), model="9b", model_size="40Gi", tokens="5k")["bare"].first
+
+
+def test_a_guess_takes_the_same_seconds_whichever_slow_nodes_there_are():
+    slow = node("slow", decode_speed="0.5", cold_load_speed="1MB/s")
+    job = {"model_size": "10G", "tokens": "5k"}
+    fleet = node("bare"), node("quick", decode_speed="100", cold_load_speed="1GB/s")
+    assert on(*fleet, slow, **job)["bare"] == on(*fleet, **job)["bare"]
+
+
+def test_a_card_that_seems_too_small_ranks_after_a_guess_and_keeps_its_seconds():
+    small, large = (node(gpu, gpu=gpu, cold_load_speed="1GB/s") for gpu in ("A10", "A40"))
+    job = {"model": "Qwen/Qwen3-14B", "tokens": "5k"}
+    found = on(small, large, node("bare"), **job)
+    assert [each.tier for each in found.values()] == [Tier.SMALL, Tier.SOUND, Tier.GUESSED]
+    assert found["A10"].total == on(small, **job)["A10"].total
 
 
 def test_a_node_borrows_from_its_twin_and_from_no_other():
@@ -111,7 +160,7 @@ def test_a_node_borrows_from_its_twin_and_from_no_other():
     found = on(*fleet, model_size="10G", tokens="5k")
     assert found["twin"].total == approx(found["measured"].total)
     assert {term.source for term in found["twin"].terms.values()} == {"borrowed"}
-    assert found["cousin"].score < 10
+    assert found["cousin"].tier > Tier.SOUND
     assert on(*fleet, model_size="30G", tokens="5k")["twin"].reason
 
 
@@ -148,8 +197,8 @@ def test_a_name_that_is_only_a_label_is_not_downloaded():
 def test_a_size_that_a_probe_saw_ranks_a_small_card_last_and_refuses_nothing():
     big = probed("big", card(memory=80e9, bandwidth=100e9), models=[{"name": "m", "bytes": 40e9}])
     found = on(big, probed("small"), model="m", tokens="5k")
-    assert (found["big"].score, found["small"].reason) == (10, None)
-    assert found["small"].score < 10
+    assert (found["big"].first, found["small"].reason) == (True, None)
+    assert found["small"].tier > Tier.SOUND
 
 
 @pytest.mark.parametrize(("source", "load"), [("node", 5), ("shared", 25), ("download", 52)])
@@ -185,8 +234,8 @@ def test_the_snapshot_keeps_all_of_a_profile_that_estimates_read():
 def test_a_node_of_unknown_memory_ranks_below_one_where_the_model_is_known_to_fit():
     job, vague = {"model": "9b", "model_size": "40Gi", "tokens": "5k"}, rtx4090(gpu_memory=None)
     found = on(vague, miner(), **job)
-    assert (found["miner"].score, found["rtx4090"].reason) == (10, None)
-    assert found["rtx4090"].score < 10
+    assert (found["miner"].first, found["rtx4090"].reason) == (True, None)
+    assert found["rtx4090"].tier > Tier.SOUND
     assert (
         on(node("slow", decode_speed="1", cold_load_speed="1GB/s"), miner(), **job)["slow"]
         .terms["load"]

@@ -37,7 +37,7 @@ def llama_cpp(arguments):
 def on_24(*others, **job):
     """What comes of the small card, which is the faster."""
     found = on(*BOTH, *others, **{"tokens": "50k"} | job)["24"]
-    return "refused" if found.reason else "best" if found.score == 10 else "last"
+    return "refused" if found.reason else "best" if found.first else "last" if found.tier else "slower"
 
 
 @pytest.mark.parametrize(("flags", "expected"), [("", "best"), ("--dtype float32", "last")])
@@ -132,7 +132,7 @@ class TestContext:
     def test_it_ranks_nodes_whose_load_speed_is_guessed_anyway(self):
         bare = node("24", gpu="RTX 4090"), node("48", gpu="RTX A6000")
         found = on(*bare, model=LLAMA, model_size="16G", context_tokens=131_072, tokens="50k")
-        assert found["48"].score == 10 > found["24"].score
+        assert found["48"].tier < found["24"].tier
 
     def test_one_nodes_reading_of_the_shape_refuses_another_node(self):
         job = {"model": LLAMA, "model_size": "16G", "context_tokens": 131_072, "tokens": 1}
@@ -216,15 +216,15 @@ class TestSeveralGpus:
 
     def test_a_name_that_covers_two_memories_refuses_only_what_fits_neither(self):
         either = node("a100", labels={"nvidia.com/gpu.product": "A100"}, cold_load_speed="2GB/s")
-        assert on(either, SLOW_48, model_size="42Gi", tokens="50k")["a100"].score < 10
+        assert on(either, SLOW_48, model_size="42Gi", tokens="50k")["a100"].tier
         assert on(either, model_size="70Gi", tokens=1)["a100"].reason is None
         assert on(either, model_size="76Gi", tokens=1)["a100"].reason
 
     def test_gpus_that_the_engine_is_not_told_to_use_are_not_counted_on(self):
         nodes = with_card("24", "RTX 4090", gpus=2), with_card("48", "RTX A6000", gpus=2)
         job = {"gpus": 2, "model_size": "30G", "tokens": "50k"}
-        assert on(*nodes, **vllm("org/chat"), **job)["24"].score < 10
-        assert on(*nodes, **vllm("org/chat -tp 2"), **job)["24"].score == 10
+        assert on(*nodes, **vllm("org/chat"), **job)["24"].tier
+        assert on(*nodes, **vllm("org/chat -tp 2"), **job)["24"].first
 
     def test_each_pod_of_a_model_holds_and_loads_its_share(self):
         eight = with_card("n", "H100 80GB HBM3", gpus=8)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from firstdone.estimate.arrays import Floats, Mask
+from firstdone.estimate.arrays import Floats, Ints, Mask
 from firstdone.estimate.callers import served_terms
 from firstdone.estimate.formula import FORMULA, TOKEN_TERMS, terms_of
 from firstdone.estimate.hardware.allotment import Allotments
@@ -14,6 +14,7 @@ from firstdone.estimate.learned.corrections import Speeds
 from firstdone.estimate.memory import capacity, doubts, too_small
 from firstdone.estimate.model import with_model_known
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term
+from firstdone.estimate.speed.pace import pace_on
 from firstdone.estimate.speed.rates import batch_gain
 from firstdone.estimate.terms import load
 from firstdone.estimate.terms.inputs import Inputs
@@ -55,12 +56,17 @@ class Estimator:
             estimates = _on_its_own(inputs._replace(past=past))
         else:
             estimates = _on_its_own(inputs._replace(learned=self.speeds.correction(inputs)))
-        ranks = self._mark_doubts(estimates, inputs) if doubts_fit and not work.reuse_server else ()
-        last = _rank_guesses_last(estimates, self.tie)
-        for doubted in ranks:
-            if not np.array_equal(doubted, last & estimates.fits):
-                _rank_last(estimates, {_doubted_term(estimates): (last := doubted)}, self.tie)
+        if doubts_fit and not work.reuse_server:
+            self._mark_doubts(estimates, inputs)
         return estimates
+
+    def pace(self, work: Workload) -> tuple[Floats, Ints]:
+        """How many times longer any job takes on each node than on the reference card, and the node's tier.
+
+        Only the devices that `work` asks for matter. Do not write to the arrays.
+        """
+        ratio, source = pace_on(self._allotments.of(work)[0])
+        return ratio, (source == np.int8(Source.GUESSED)).astype(np.intp)
 
     def inputs(self, work: Workload) -> Inputs:
         """On every node, with nothing learned."""
@@ -71,11 +77,11 @@ class Estimator:
         """The nodes whose GPUs are certainly too small, for a fraction of the cost of an estimate."""
         return too_small(with_model_known(work, self.fleet), self._allotments.of(work)[0])
 
-    def _mark_doubts(self, estimates: Estimates, inputs: Inputs) -> tuple[Mask, ...]:
-        """Where the model may not fit, a term is a guess. Returns the nodes that seem small, and smaller."""
+    def _mark_doubts(self, estimates: Estimates, inputs: Inputs) -> None:
+        """Where the model may not fit, a term is a guess."""
         found = doubts(inputs.work, inputs.cards, inputs.rows, estimates.total, self.tie)
         if found is None or not estimates.terms:
-            return ()
+            return
         unsettled = estimates.fits
         if estimates.experience:
             # A finished job settles the matter for its node, and for any with as much memory.
@@ -83,9 +89,11 @@ class Estimator:
             enough = np.fmin.reduce(estimates.memory, where=tried, initial=np.inf)
             unsettled = unsettled & ~tried & ~(inputs.cards.memory[inputs.rows] >= enough)
         some, grave = (each & unsettled for each in found)
-        seconds, source = estimates.terms[name := _doubted_term(estimates)]
+        seconds, source = estimates.terms[
+            name := "load" if "load" in estimates.terms else next(reversed(estimates.terms))
+        ]
         estimates.terms[name] = Term(seconds, np.where(some, np.int8(Source.GUESSED), source))
-        return some & ~np.isnan(estimates.memory), grave
+        estimates.cramped = (some & ~np.isnan(estimates.memory), grave)
 
     def _of_a_caller(self, inputs: Inputs, servers: Mapping[int, Workload]) -> Estimates:
         fits = np.isin(np.arange(len(self.fleet)), list(servers))[inputs.rows]
@@ -111,31 +119,5 @@ def _on_its_own(inputs: Inputs) -> Estimates:
     )
 
 
-def _doubted_term(estimates: Estimates) -> str:
-    return "load" if "load" in estimates.terms else next(reversed(estimates.terms))
-
-
 def _sum(terms: Mapping[str, Term], nodes: int) -> Floats:
     return sum((term.seconds for term in terms.values()), np.zeros(nodes))
-
-
-def _rank_guesses_last(estimates: Estimates, tie: float) -> Mask:
-    """Returns the nodes that have a guessed term."""
-    guesses = {name: term.source == np.int8(Source.GUESSED) for name, term in estimates.terms.items()}
-    return _rank_last(estimates, guesses, tie)
-
-
-def _rank_last(estimates: Estimates, guesses: Mapping[str, Mask], tie: float) -> Mask:
-    """Lengthen these terms until no node with one ties with any other node, whichever nodes are free."""
-    guessed: Mask = np.logical_or.reduce([*guesses.values(), np.zeros_like(estimates.fits)])
-    if not guessed.any() or not (known := estimates.fits & ~guessed).any():
-        return guessed
-    # One percent more, to clear the edge of the tie.
-    extra = estimates.total[known].max() * (1 + tie) * 1.01 - estimates.total[guessed].min()
-    if extra > 0:
-        estimates.total, left = estimates.total + extra * guessed, guessed
-        for name, guess in guesses.items():
-            if (lengthened := guess & left).any():
-                seconds, source = estimates.terms[name]
-                estimates.terms[name], left = Term(seconds + extra * lengthened, source), left & ~guess
-    return guessed

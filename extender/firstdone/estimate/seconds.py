@@ -13,7 +13,7 @@ Sources = NDArray[np.int8]
 Rows = Ints | slice
 ALL_ROWS = slice(None)
 
-# A figure that nothing supports is taken to be this much slower than the slowest one known.
+# A figure that nothing supports is taken to be this much slower than a typical one.
 PESSIMISM = 2.0
 
 
@@ -51,13 +51,12 @@ class Term(NamedTuple):
         return Term(self.seconds * amount, self.source)
 
 
-def or_guessed(figure: Term, *, default: float) -> Term:
-    """The figure with each gap filled pessimistically. `default` serves when there is nothing but gaps."""
+def or_guessed(figure: Term, *, default: Floats | float) -> Term:
+    """The figure with each gap filled pessimistically. A guess is the same whatever other nodes there are."""
     missing = np.isnan(figure.seconds)
     if not missing.any():
         return figure
-    slowest = default if missing.all() else np.nanmax(figure.seconds)
     return Term(
-        np.where(missing, slowest * PESSIMISM, figure.seconds),
+        np.where(missing, default * PESSIMISM, figure.seconds),
         np.where(missing, np.int8(Source.GUESSED), figure.source),
     )

@@ -2,15 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
-from firstdone.estimate.arrays import Floats, Mask
+from firstdone.estimate.arrays import Floats, Ints, Mask
 from firstdone.estimate.formula import FORMULA, TOKEN_TERMS
 from firstdone.estimate.seconds import Source, Term
 from firstdone.estimate.uncertainty import CAP_ERROR, Experience, error_of
 from firstdone.workload.workload import Workload
+
+
+class Tier(IntEnum):
+    """How far a node is doubted. It ranks after every node of a lower tier, whatever their seconds."""
+
+    SOUND = 0
+    # Nothing supports one of its figures, its memory among them.
+    GUESSED = 1
+    # The model may not fit: with its cache, or even without.
+    TIGHT = 2
+    SMALL = 3
 
 
 @dataclass
@@ -31,6 +43,16 @@ class Estimates:
     unlearned_load: Floats | None = None
     # Set where the concurrency is only an engine's cap. It is worked out when a range is asked for.
     batch_gain: Callable[[], Floats] | None = None
+    # The nodes that are `Tier.TIGHT`, and those that are `Tier.SMALL`.
+    cramped: tuple[Mask, ...] = ()
+
+    @cached_property
+    def tier(self) -> Ints:
+        """Each node's `Tier`, to be compared before its seconds."""
+        tier = self.unknown.astype(np.intp)
+        for level, nodes in enumerate(self.cramped, start=Tier.TIGHT):
+            tier[nodes] = level
+        return tier
 
     @cached_property
     def spread(self) -> Floats:

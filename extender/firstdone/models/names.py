@@ -19,9 +19,34 @@ _SUFFIX = re.compile(r"(-[0-9]{5}-of-[0-9]{5})?(\.gguf)?$")
 _TAG = re.compile(r"[-_.]((?:ud-)?(?:[it]?q[0-9]\w*|b?f16|f32|mxfp4\w*))$")
 _SNAPSHOT = re.compile(r"^(?:.*/)?models--([\w.-]+?)--([\w.-]+)(?:/snapshots/[\w.-]+)?")
 
+# A secret key may hold a / or an @, so it ends at the last @ before a host. But `hf://org/chat@v2` and
+# `oci://host:5000/chat@sha256:…` have no user.
+_SECRET = r"(?:(?!://)\S){0,4096}"
+_USER = re.compile(
+    rf"""(?:^|(?<=://)) [^\s/:@]*+ :(?!//) {_SECRET} @ (?=[^\s/@]++/)
+       | (?<=://) (?: [^\s/]* | [^\s/:@]*+ :(?![0-9]+/) {_SECRET} ) @""",
+    re.VERBOSE,
+)
+_QUERY = re.compile(r"\?(?=[^\s?=]*+=)(\S*)")
+_HARMLESS = re.compile(
+    r"(id|name|model|file|filename|ref|rev|revision|version|versionid)=[\w./-]*", re.IGNORECASE
+)
+
+
+def without_credentials(name: str) -> str:
+    """An address less its user and password, and less all of its query that does not say which model."""
+    if "@" in name:
+        name = _USER.sub("", name)
+    return _QUERY.sub(_harmless_query, name) if "?" in name else name
+
+
+def _harmless_query(query: re.Match[str]) -> str:
+    kept = "&".join(filter(_HARMLESS.fullmatch, query[1].split("&")))
+    return kept and f"?{kept}"
+
 
 def parse_name(text: str) -> str:
-    name = text.strip()
+    name = without_credentials(text.strip())
     if not name or len(name) > LONGEST_NAME or not name.isprintable():
         raise BadValueError(f"write a name of 1 to {LONGEST_NAME} characters, on one line")
     return sys.intern(name)

@@ -16,13 +16,12 @@ from firstdone.kube.quantities import (
     parse_choice,
     parse_count,
     parse_duration,
-    parse_named,
     parse_rate,
     parse_size,
     parse_speed,
     quoted,
 )
-from firstdone.models.names import gpu_words, model_key, parse_name
+from firstdone.models.names import gpu_words, model_key, parse_name, without_credentials
 from firstdone.workload.workload import Durations, ModelSource, Split, Task, Workload
 
 # For `serves`, `decode-speed` and `prefill-speed`: hundreds of models.
@@ -126,6 +125,9 @@ POD_KEYS: Mapping[str, Callable[[str], Any]] = {
 }
 # With those that `firstdone annotate` writes, which have no flag and no column.
 ALL_POD_KEYS = {**POD_KEYS, "model-size-guessed": _parse_flag, "model-shape": parse_shape}
+# These change while a pod waits or runs, and say nothing of its work.
+_NOT_THE_WORK = (keys.ESTIMATE, keys.WOKEN, keys.PREFIX + "progress", keys.PREFIX + "forecast")
+
 NODE_KEYS: Mapping[str, Callable[[str], Any]] = {
     "gpu": parse_name,
     "gpu-memory": parse_size,
@@ -135,6 +137,7 @@ NODE_KEYS: Mapping[str, Callable[[str], Any]] = {
     "link-speed": parse_speed,
     "shared-load-speed": parse_speed,
     "download-speed": parse_speed,
+    "network-speed": parse_speed,
     "models-dir": parse_name,
     "decode-speed": _parse_rates,
     "prefill-speed": _parse_rates,
@@ -154,6 +157,7 @@ class Declared(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     link_speed: float | None = None
     shared_load_speed: float | None = None
     download_speed: float | None = None
+    network_speed: float | None = None
     models_dir: str | None = None
     decode_speed: dict[str, float] = {}
     prefill_speed: dict[str, float] = {}
@@ -181,7 +185,7 @@ def parse_workload(values: Mapping[str, str], *, prefix: str = "", **spec: Any) 
 
 def pod_values(annotations: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """A pod's annotations without their prefix, and a warning for each key that means nothing."""
-    return _own_values(annotations, ALL_POD_KEYS, also=(keys.ESTIMATE, keys.WOKEN))
+    return _own_values(annotations, ALL_POD_KEYS, also=_NOT_THE_WORK)
 
 
 def read_declared(annotations: Mapping[str, str]) -> tuple[Declared, list[str]]:
@@ -197,9 +201,9 @@ def _parse_fields(
     fields, errors = {}, []
     for key, text in values.items():
         try:
-            fields[key.replace("-", "_")] = parse_named(prefix + key, text, parsers[key])
+            fields[key.replace("-", "_")] = parsers[key](text)
         except BadValueError as error:
-            errors.append(str(error))
+            errors.append(f"{prefix}{key} is {quoted(without_credentials(text))}: {error}")
     return fields, errors
 
 

@@ -9,6 +9,7 @@ from firstdone.kube.objects import Container, PodObject, PodSpec
 from firstdone.models.names import LONGEST_NAME, image_key
 from firstdone.workload.annotations import parse_workload
 from firstdone.workload.commandline.inference import Inferred, infer
+from firstdone.workload.commandline.programs import family
 from firstdone.workload.commandline.training import trains
 from firstdone.workload.commandline.weights import downloads_again, sidecars, weights_volume
 from firstdone.workload.gangs import pods_of_one_model
@@ -36,7 +37,7 @@ def describe_work(
         and not values.keys() & {"serves", "reuse-server"}
     ):
         inferred["series"] = _default_series(pod.spec)
-    if is_bare and not inferred:
+    if is_bare and not inferred and not (infers and gpus):
         return None
     if infers and not found.engine and trains(pod.spec.containers):
         inferred["task"] = "train"
@@ -60,6 +61,7 @@ def describe_work(
         images=tuple(
             {image_key(each.image): None for each in (*pod.spec.init_containers, *pod.spec.containers)}
         ),
+        family=family(_workers(pod.spec)) if infers and gpus else None,
         weights_claim=claim_name(pod, weights) if weights else None,
         inferred=tuple(inferred),
         overlooked=tuple(key for key in overlooked if key in inferred),
@@ -77,8 +79,13 @@ def _working_sidecars(spec: PodSpec) -> list[Container]:
     return found if found and not trains(spec.containers) else []
 
 
+def _workers(spec: PodSpec) -> list[Container]:
+    """The containers that have the GPUs, if that can be told."""
+    return list(filter(_has_a_gpu, (*spec.containers, *sidecars(spec)))) or list(spec.containers)
+
+
 def _has_a_gpu(container: Container) -> bool:
-    return gpus_in(amounts(container.resources.limits)) is not None
+    return bool(container.resources.claims or gpus_in(amounts(container.resources.limits)))
 
 
 def _model_pods(pod: PodObject, found: Inferred, gpus: int, multi_gpu: str) -> int:

@@ -82,7 +82,11 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     gpu_resource: str = GPU_RESOURCE
     # None unless it asks for them through a claim.
     selection: Selection | None = None
+    # The members of its gang, itself included. Its `duration` and its `tokens` are those of them all.
+    gang_pods: int = 1
     images: tuple[str, ...] = ()
+    # A hash that is equal for jobs that run one program of one image, whatever its settings.
+    family: str | None = None
     # The claim whose volume holds the weights, where no annotation says how they are loaded.
     weights_claim: str | None = None
     # The annotations whose values were read from the command line instead, without the prefix.

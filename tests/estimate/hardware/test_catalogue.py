@@ -171,7 +171,7 @@ def test_the_families_agree_with_the_table():
 
 @pytest.mark.parametrize(
     ("capability", "architecture"),
-    [(3.7, catalogue.MAXWELL), (8.0, catalogue.GA100), (8.7, catalogue.AMPERE), (13.0, catalogue.BLACKWELL)],
+    [(3.7, catalogue.KEPLER), (8.0, catalogue.GA100), (8.7, catalogue.AMPERE), (13.0, catalogue.BLACKWELL)],
 )
 def test_a_compute_capability_gives_the_nearest_older_architecture(capability, architecture):
     assert architecture_by_capability(capability) == architecture

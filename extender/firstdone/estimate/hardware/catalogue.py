@@ -25,6 +25,7 @@ class Architecture(NamedTuple):
     mig_slices: int = 0
 
 
+KEPLER = Architecture(3.5, 1, 18, 3)
 MAXWELL = Architecture(5.0, 1, 22, 3)
 GP100 = Architecture(6.0, 2, 13, 3, 80e9)
 PASCAL = Architecture(6.1, 1, 26, 3)
@@ -62,6 +63,8 @@ class GpuFacts(NamedTuple):
 # Name, GiB, GB/s, shader TFLOPS, and tensor TFLOPS where the architecture's ratio does not give it.
 # Of the cards that one name could mean, the commonest comes first.
 _CARDS: dict[Architecture, str] = {
+    # The driver offers each of a K80's two chips as a GPU.
+    KEPLER: "K40 12 288 5.0; K40m 12 288 5.0; K80 12 240 4.4",
     MAXWELL: """
         M40 24 288 6.8; M60 8 160 4.8; 970 4 224 3.9; 980 4 224 5.0; 980-Ti 6 337 6.1
     """,
@@ -170,6 +173,7 @@ _FAMILIES = {
     r"\b(g?v100s?|titan v|xavier)\b": VOLTA,
     r"\bg?p100\b": GP100,
     r"\b(p\d{1,4}|10[1-8]0|titan xp?)\b": PASCAL,
+    r"\bk\d{2}[cm]?\b": KEPLER,
     r"\b([km]\d{2,4}m?|[79][4-8]0m?)\b": MAXWELL,
     r"\b(mi(25|[56]0)|vii|vega)\b": VEGA,
     r"\bmi[12]\d\dx?\b": CDNA,

@@ -61,7 +61,7 @@ def describe_chip(
         if shader_cost > UNTHROTTLED_TENSOR_RATIO:
             shader_cost *= THROTTLED_SHARE
         flops = shader_flops * shader_cost
-        if architecture in (catalogue.MAXWELL, catalogue.GP100, catalogue.PASCAL):
+        if architecture in (catalogue.KEPLER, catalogue.MAXWELL, catalogue.GP100, catalogue.PASCAL):
             shader_cost *= PRE_VOLTA_SHADER_COST
         link_speed = link_speed or slot_speed(architecture)
     return Chip(

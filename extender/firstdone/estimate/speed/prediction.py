@@ -55,7 +55,7 @@ def decode_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     read = weights + (cache or further * _size(work) * CACHE_SHARE)
     parameters = active_parameters(work, engine.bytes_per_parameter)
 
-    gpus = _with_typical_compute(chips)
+    gpus = with_typical_compute(chips)
     cost = Cost(
         *(
             weights * per_byte + further * parameters * per_parameter + cache * per_cached_byte
@@ -86,7 +86,7 @@ def decode_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
 def prefill_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     """Seconds for each token of prompt that the whole pod reads."""
     engine = engine_named(work.engine)
-    gpus = _with_typical_compute(chips)
+    gpus = with_typical_compute(chips)
     parameters = active_parameters(work, engine.bytes_per_parameter)
     seconds = _seconds(engine.prefill, gpus) * (parameters * _split_factor(work, gpus))
     if (on_cpu := chips.cpu == 1).any():
@@ -96,7 +96,7 @@ def prefill_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
 
 def train_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     """Seconds for each token that the whole pod trains on."""
-    gpus = _with_typical_compute(chips)
+    gpus = with_typical_compute(chips)
     operations = TRAIN_PASSES * FORWARD_OPERATIONS * active_parameters(work, TRAIN_BYTES_PER_PARAMETER)
     seconds = operations / TRAIN_MATMUL_SHARE * _split_factor(work, gpus) / gpus.flops
     if (on_cpu := chips.cpu == 1).any():
@@ -114,7 +114,7 @@ def _size(work: Workload) -> float:
     return work.model_size
 
 
-def _with_typical_compute(chips: Chip[Floats]) -> Chip[Floats]:
+def with_typical_compute(chips: Chip[Floats]) -> Chip[Floats]:
     """Where only the bandwidth is known, the rest is in a typical card's proportion to it."""
     if not isnan(chips.flops @ chips.shader_cost):  # One pass over both columns, for the usual case.
         return chips

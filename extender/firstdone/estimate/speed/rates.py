@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from firstdone.estimate.arrays import Floats, known_median
 from firstdone.estimate.hardware.allotment import Allotment
-from firstdone.estimate.hardware.chip import Chip, describe_chip
+from firstdone.estimate.hardware.chip import Chip
 from firstdone.estimate.hardware.fleet import Index
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term, or_guessed
 from firstdone.estimate.speed import offload
@@ -61,10 +61,20 @@ def batch_gain(work: Workload, cards: Allotment, rows: Rows) -> Floats:
     return decode_seconds(replace(work, concurrency=1), chips) / decode_seconds(work, chips)
 
 
-def catalogue_rate(work: Workload, name: str) -> float:
-    """Predicted seconds a token on a card of that name, or NaN."""
-    chip = Chip(*np.array(describe_chip(kind="cuda", name=name))[:, None])
-    return float((train_seconds if work.trains else decode_seconds)(_sized(work), chip)[0])
+def declared_slowness(cards: Allotment) -> Floats | float:
+    """How each node's declared decode speed, for any model, compares with its chip's. NaN if it has none."""
+    work = _sized(Workload())
+    declared = _declared_decode(work, cards)
+    return declared.seconds / _decode(work, cards, ALL_ROWS) if declared else np.nan
+
+
+def declares_speed(work: Workload, cards: Allotment) -> bool:
+    return not work.trains and _declared_decode(work, cards) is not None
+
+
+def chip_rate(work: Workload, chips: Chip[Floats]) -> Floats:
+    """Predicted seconds a token on cards that the fleet need not have."""
+    return (train_seconds if work.trains else decode_seconds)(_sized(work), chips)
 
 
 def _model(work: Workload, speeds: Index) -> str:
@@ -92,7 +102,7 @@ def _rate(
     else:
         rate = _with_declared(sized, cards, rows, predict, declared)
     if np.isnan(rate.seconds).any():
-        rate = or_guessed(rate, default=float(predict(sized, cards, rows).max()))
+        rate = or_guessed(rate, default=predict(sized, cards, rows))
     return Term(rate.seconds / share[rows], rate.source)
 
 

@@ -5,8 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from firstdone.estimate.arrays import Floats, known_median
+from firstdone.estimate.hardware.chip import Chip, describe_chip
 from firstdone.estimate.seconds import ALL_ROWS, Source, Term
-from firstdone.estimate.speed.rates import catalogue_rate, predicted_rates, token_rate
+from firstdone.estimate.speed.pace import chip_pace, pace_on
+from firstdone.estimate.speed.rates import chip_rate, declares_speed, predicted_rates, token_rate
 from firstdone.estimate.terms.inputs import Inputs
 from firstdone.models.names import gpu_words
 from firstdone.workload.workload import Durations
@@ -19,9 +21,17 @@ def seconds(inputs: Inputs) -> Term | None:
 
 
 def slowness(inputs: Inputs) -> Term:
-    """How every node compares for work of which only the whole time is known: as it would for a token."""
+    """How every node compares for work of which only the whole time is known."""
+    if not _goes_by_tokens(inputs):
+        return pace_on(inputs.cards)
     rate = token_rate(inputs.work, inputs.cards, ALL_ROWS)
     return Term(rate.seconds, np.where(rate.source == Source.GUESSED, rate.source, np.int8(Source.PREDICTED)))
+
+
+def _goes_by_tokens(inputs: Inputs) -> bool:
+    """Its engine, or a speed that nodes declare, says more than the rule for any job does."""
+    work = inputs.work
+    return bool(work.engine and not work.trains) or declares_speed(work, inputs.cards)
 
 
 def stated(inputs: Inputs) -> Term:
@@ -49,12 +59,14 @@ def _anchors(inputs: Inputs, matches: Floats, rates: Floats) -> Floats:
     """The rate of each GPU that the pod names: as in the fleet, or else by the catalogue. NaN if unknown."""
     work, cards = inputs.work, inputs.cards
     anchors = np.array([known_median(rates[matches == index]) for index in range(len(work.duration))])
-    if np.isnan(anchors).any():
-        # Declared speeds may be on another scale than predicted ones.
-        scale = np.nan_to_num(known_median((rates / predicted_rates(work, cards)[1])[cards.has_chip]), nan=1)
-        listed = [catalogue_rate(work, gpu) * scale for gpu, _ in work.duration]
-        anchors = np.where(np.isnan(anchors), listed, anchors)
-    return anchors
+    if not np.isnan(anchors).any():
+        return anchors
+    chips = Chip(*np.array([describe_chip(kind="cuda", name=gpu) for gpu, _ in work.duration]).T)
+    if not _goes_by_tokens(inputs):
+        return np.where(np.isnan(anchors), chip_pace(chips), anchors)
+    # Declared speeds may be on another scale than predicted ones.
+    scale = np.nan_to_num(known_median((rates / predicted_rates(work, cards)[1])[cards.has_chip]), nan=1)
+    return np.where(np.isnan(anchors), chip_rate(work, chips) * scale, anchors)
 
 
 @lru_cache(maxsize=1024)

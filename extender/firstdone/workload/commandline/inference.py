@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from firstdone.kube.objects import Container
-from firstdone.models.names import is_hub_name
+from firstdone.models.names import is_hub_name, without_credentials
 from firstdone.workload.commandline.flags import ENTRYPOINTS, GOOGLES_TGI, LATER_PROGRAMS, PROGRAMS, Syntax
 from firstdone.workload.commandline.settings import Arguments, read_flags
 from firstdone.workload.commandline.shell import Command, Reader, Unreadable, program_name
@@ -57,7 +57,11 @@ def infer(containers: Sequence[Container], sidecars: Sequence[Container] = ()) -
     except Unreadable:
         return _NOTHING
     agreed = _agreed(found)
-    if agreed.engine != "ollama" or len(pulled) != 1 or not (model := _model_name(pulled.pop())):
+    if (
+        agreed.engine != "ollama"
+        or len(pulled) != 1
+        or not (model := _model_name(without_credentials(pulled.pop())))
+    ):
         return agreed
     return replace(
         agreed, model=model, location=model, from_hub=True, overlooked=agreed.overlooked or ("model",)
@@ -83,7 +87,7 @@ def _engines_started(containers: Sequence[Container], reader: Reader, pulled: se
     """Adds to `pulled` the models that Ollama's client asks for, since its server names none."""
     for container in filter(_mentions_an_engine, containers):
         is_googles = not container.command and GOOGLES_TGI.fullmatch(_image(container))
-        for command in reader.commands(_command_line(container), container.env):
+        for command in reader.commands(command_line(container), container.env):
             words = _without_python(command.words)
             names = [
                 " ".join([program_name(words[0]), *words[1:n]]) for n in range(_MOST_PROGRAM_WORDS, 0, -1)
@@ -102,7 +106,7 @@ def _image(container: Container) -> str:
     return f"{repository}:{tag}"
 
 
-def _command_line(container: Container) -> tuple[str, ...]:
+def command_line(container: Container) -> tuple[str, ...]:
     if container.command:
         return container.command + container.args
     if (image := _image(container)).startswith("ollama:"):
@@ -135,6 +139,7 @@ def _read(syntax: Syntax, command: Command, overlooked: tuple[str, ...]) -> Iter
             location = arguments.positional
         elif not location:
             location, overlooked = arguments.positional, overlooked or ("model",)
+    location = without_credentials(location)
     model, flags = _model_name(location), read_flags(syntax, arguments)
     yield Inferred(
         engine=syntax.engine,

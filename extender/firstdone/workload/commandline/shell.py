@@ -121,6 +121,7 @@ class Reader:
                 inner = environment | numbered | {"@": _WORD_BREAK.join(parameters[1:])}
                 yield from self._script(script, inner, depth=depth + 1)
                 return
+        yield Command(words, environment)
 
     def _script(self, script: str, environment: Environment, *, depth: int) -> Iterator[Command]:
         if depth > DEEPEST_SCRIPT:
