@@ -57,7 +57,7 @@ def of_job(name, **meta):
         (workloads.volcano_job(EACH), None),
         (workloads.volcano_job(EACH, replicas=2), "Volcano gang"),
         (workloads.workflow(EACH), None),
-        (workloads.ray_job(EACH), "restartPolicy is Always"),
+        (workloads.ray_job(EACH), "not expected to end"),
         (workloads.leader_worker_set(EACH), "not expected to end"),
     ],
 )

@@ -31,8 +31,9 @@ from firstdone.kube.quantities import BadValueError
 from firstdone.kube.related import PriorityClassObject
 from firstdone.kube.watch import FORBIDDEN, NOT_FOUND, list_pages
 from firstdone.scheduler.settings import Settings
+from firstdone.workload.gangs import RAY, RAY_CLUSTER
 from firstdone.workload.node import read_node
-from firstdone.workload.pod import has_finished, pod_uid, read_pod
+from firstdone.workload.pod import Pod, has_finished, pod_uid, read_pod
 from firstdone.workload.storage import read_claim
 
 log = logging.getLogger(__name__)
@@ -145,11 +146,15 @@ def build_cache(objects: Objects, settings: Settings, now: float) -> Cache:
     classes = PriorityClasses(objects.priority_classes, objects.pods)
     for pod in map(classes.admit, _taken(objects.pods)):
         if not has_finished(pod):
-            previous = cache.pod(pod_uid(pod))
-            cache.put_pod(
-                read_pod(pod, now=now, scheduler=settings.scheduler, previous=previous), now, record_on(pod)
-            )
+            cache.put_pod(read_in(cache, pod, now), now, record_on(pod))
     return cache
+
+
+def read_in(cache: Cache, source: PodObject, now: float) -> Pod:
+    """The pod, in the light of its last version and of its RayJob. Only those that shut down are kept."""
+    meta, previous = source.metadata, cache.pod(pod_uid(source))
+    ends = (meta.namespace, (meta.labels or {}).get(RAY_CLUSTER)) in cache.group_sizes[RAY]
+    return read_pod(source, now=now, scheduler=cache.settings.scheduler, previous=previous, ends=ends)
 
 
 def add_unmade(cache: Cache, objects: Objects) -> None:

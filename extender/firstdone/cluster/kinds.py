@@ -1,18 +1,26 @@
 """The kinds of object that a snapshot is made from: where the API serves each, and where it goes."""
 
+import logging
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.occupant import JobLimits
 from firstdone.cache.volumes import Key
-from firstdone.kube import objects, related, schedules
+from firstdone.kube import keys, objects, related, schedules
+from firstdone.kube.quantities import quoted
 from firstdone.workload import gangs
 from firstdone.workload.dra import claims, devices, schema
-from firstdone.workload.pod import owner_name
+from firstdone.workload.pod import kueue_limit, owner_name
 from firstdone.workload.storage import read_claim, read_storage_class, read_volume
+
+log = logging.getLogger(__name__)
+
+SHARE = keys.PREFIX + "share"
+LEAST_SHARE, MOST_SHARE = 0.001, 1e6
 
 
 class HasMeta(Protocol):
@@ -43,13 +51,15 @@ class Related(Kind[T]):
     read: Callable[[T], object]
     shelf: Callable[[Cache], dict[Key, Any]]
     namespaced: bool = True
+    # The name by which its pods know it.
+    known_as: Callable[[T], str] = lambda source: source.metadata.name
 
     @property
     def group(self) -> str:
         return self.path.split("/")[2] if self.path.startswith("/apis/") else ""
 
     def key(self, source: T) -> Key:
-        return source.metadata.namespace if self.namespaced else "", source.metadata.name
+        return source.metadata.namespace if self.namespaced else "", self.known_as(source)
 
     def put(self, cache: Cache, source: T, now: float = -math.inf) -> None:
         cache.put_related(self.shelf(cache), self.key(source), self.read(source), now)
@@ -59,12 +69,42 @@ class Related(Kind[T]):
 
 
 def _read_job(job: related.JobObject) -> JobLimits:
-    deadline, start = (
-        job.spec.active_deadline_seconds,
-        job.status.start_time or job.metadata.creation_timestamp,
-    )
+    """Its start is reset when it is resumed, which is how Kueue admits it."""
+    deadline = min(filter(None, [job.spec.active_deadline_seconds, kueue_limit(job.metadata)]), default=None)
+    start = job.status.start_time or job.metadata.creation_timestamp
     began = start.timestamp() if start and deadline else None
-    return JobLimits(gangs.job_width(job), deadline, began, owner_name(job.metadata, "CronJob"))
+    return JobLimits(gangs.job_width(job.spec), deadline, began, owner_name(job.metadata, "CronJob"))
+
+
+def _read_share(namespace: related.NamespaceObject) -> float | None:
+    if (text := (namespace.metadata.annotations or {}).get(SHARE)) is None:
+        return None
+    with suppress(ValueError):
+        if LEAST_SHARE <= (share := float(text.strip().strip("\"'").lower().removesuffix("x"))) <= MOST_SHARE:
+            return share
+    log.warning(
+        "namespace %s has a share of 1, since its %s is %s: write a number from %g to %d, such as 2 or 0.5",
+        namespace.metadata.name,
+        SHARE,
+        quoted(text),
+        LEAST_SHARE,
+        MOST_SHARE,
+    )
+    return None
+
+
+def _gang_jobs(
+    kind: str, api: str, system: str, size: Callable[[related.GangJobObject], int | None]
+) -> Related[related.GangJobObject]:
+    return Related(
+        f"{kind.lower()}s.{api.partition('/')[0]}",
+        f"/apis/{api}/{kind.lower()}s",
+        related.GangJobObject,
+        kind,
+        size,
+        lambda cache: cache.group_sizes[system],
+        known_as=lambda job: job.status.ray_cluster_name or job.metadata.name,
+    )
 
 
 def _pod_groups(system: str, api: str) -> Related[related.PodGroupObject]:
@@ -91,6 +131,15 @@ CRON_JOBS = Related(
     "CronJob",
     lambda cron_job: schedules.period(cron_job.spec.schedule),
     lambda cache: cache.periods,
+)
+NAMESPACES = Related(
+    "namespaces",
+    "/api/v1/namespaces",
+    related.NamespaceObject,
+    "Namespace",
+    _read_share,
+    lambda cache: cache.shares,
+    namespaced=False,
 )
 CLAIMS = Related(
     "persistentvolumeclaims",
@@ -161,12 +210,16 @@ DRA: tuple[Related[Any], ...] = (
 RELATED: tuple[Related[Any], ...] = (
     JOBS,
     CRON_JOBS,
+    NAMESPACES,
     *STORAGE,
     *DRA,
     _pod_groups(gangs.COSCHEDULING, "scheduling.x-k8s.io/v1alpha1"),
     _pod_groups(gangs.VOLCANO, "scheduling.volcano.sh/v1beta1"),
     _pod_groups(gangs.KAI, "scheduling.run.ai/v2alpha2"),
     _pod_groups(gangs.KUBERNETES, "scheduling.k8s.io/v1beta1"),
+    _gang_jobs("JobSet", "jobset.x-k8s.io/v1alpha2", gangs.JOBSET, gangs.job_set_size),
+    _gang_jobs("MPIJob", "kubeflow.org/v2beta1", gangs.MPI, gangs.mpi_job_size),
+    _gang_jobs("RayJob", "ray.io/v1", gangs.RAY, gangs.ray_job_size),
 )
 
 

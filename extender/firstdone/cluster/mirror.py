@@ -13,12 +13,12 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.volumes import Key
-from firstdone.cluster.contents import record_on
+from firstdone.cluster.contents import read_in, record_on
 from firstdone.cluster.kinds import RELATED, Related
 from firstdone.formats.record import Record
 from firstdone.kube.objects import NodeObject, PodObject
 from firstdone.workload.node import Node, read_node
-from firstdone.workload.pod import Pod, has_finished, pod_uid, read_pod
+from firstdone.workload.pod import Pod, has_finished, pod_uid
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -175,7 +175,7 @@ class Mirror:
             cache.remove_pod(uid, now)
             return
         old = cache.pod(uid)
-        pod = cache.informed(read_pod(source, now=now, scheduler=cache.settings.scheduler, previous=old))
+        pod = cache.informed(read_in(cache, source, now))
         if not pod.node:
             cache.put_pod(pod, now)
             self._observer.pod_pending(pod)

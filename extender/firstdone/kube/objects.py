@@ -20,6 +20,7 @@ class Owner(ObjectPart, frozen=True):
 
     kind: str = ""
     name: str = ""
+    uid: str = ""
 
 
 class Meta(ObjectPart, frozen=True):
@@ -266,17 +267,19 @@ class PodSpec(ObjectPart, frozen=True):
 
 
 class ContainerRun(ObjectPart, frozen=True):
-    """A container's `state.running` or `state.terminated`."""
+    """A container's `state.waiting`, `state.running` or `state.terminated`."""
 
     started_at: datetime | None = None
     finished_at: datetime | None = None
     exit_code: int = 0
+    reason: str = ""
     message: str = ""
 
 
 class ContainerState(ObjectPart, frozen=True):
-    """The `state` in a container's status."""
+    """The `state` or `lastState` in a container's status."""
 
+    waiting: ContainerRun | None = None
     running: ContainerRun | None = None
     terminated: ContainerRun | None = None
 
@@ -287,6 +290,7 @@ class ContainerStatus(ObjectPart, frozen=True):
     name: str = ""
     restart_count: int = 0
     state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
 
 
 class Condition(ObjectPart, frozen=True):
@@ -304,9 +308,11 @@ class PodStatus(ObjectPart, frozen=True):
 
     phase: str = "Pending"
     reason: str = ""
+    message: str = ""
     nominated_node_name: str = ""
     start_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] | None = None
     extended_resource_claim_status: PodClaim | None = None

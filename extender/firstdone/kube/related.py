@@ -7,11 +7,18 @@ from firstdone.kube.objects import (
     NodeSelector,
     ObjectPart,
     Phase,
+    PodObject,
     Present,
     Quantities,
     RemoteSources,
     Requirement,
 )
+
+
+class NamespaceObject(ObjectPart, frozen=True):
+    """A Namespace, read for its share."""
+
+    metadata: Meta = Meta()
 
 
 class JobSpec(ObjectPart, frozen=True):
@@ -131,6 +138,68 @@ class PodGroupObject(ObjectPart, frozen=True):
 
     metadata: Meta = Meta()
     spec: PodGroupSpec = PodGroupSpec()
+
+
+class Replicas(ObjectPart, frozen=True):
+    """Pods made from one template: a role of an MPIJob, or a group of a Ray cluster."""
+
+    replicas: int | None = None
+    min_replicas: int = 0
+    num_of_hosts: int = 1
+    template: PodObject = PodObject()
+
+
+class JobWithTemplate(JobSpec, frozen=True):
+    """A Job's `spec` within a JobSet."""
+
+    template: PodObject = PodObject()
+
+
+class JobTemplate(ObjectPart, frozen=True):
+    """The `template` of a replicated Job."""
+
+    spec: JobWithTemplate = JobWithTemplate()
+
+
+class ReplicatedJob(ObjectPart, frozen=True):
+    """An entry of a JobSet's `replicatedJobs`."""
+
+    replicas: int = 1
+    depends_on: tuple[Present, ...] | None = None
+    template: JobTemplate = JobTemplate()
+
+
+class RayClusterSpec(ObjectPart, frozen=True):
+    """A RayJob's `rayClusterSpec`."""
+
+    enable_in_tree_autoscaling: bool = False
+    head_group_spec: Replicas = Replicas()
+    worker_group_specs: tuple[Replicas, ...] | None = None
+
+
+class GangJobSpec(ObjectPart, frozen=True):
+    """The `spec` of a JobSet, an MPIJob or a RayJob."""
+
+    replicated_jobs: tuple[ReplicatedJob, ...] = ()
+    startup_policy: dict[str, str] | None = None
+    mpi_replica_specs: dict[str, Replicas] | None = None
+    ray_cluster_spec: RayClusterSpec | None = None
+    shutdown_after_job_finishes: bool = False
+    deletion_strategy: dict[str, object] | None = None
+
+
+class GangJobStatus(ObjectPart, frozen=True):
+    """A RayJob's `status`."""
+
+    ray_cluster_name: str = ""
+
+
+class GangJobObject(ObjectPart, frozen=True):
+    """A JobSet, an MPIJob or a RayJob: the kinds whose pods do not say how many they are."""
+
+    metadata: Meta = Meta()
+    spec: GangJobSpec = GangJobSpec()
+    status: GangJobStatus = GangJobStatus()
 
 
 class LeaseSpec(ObjectPart, frozen=True):

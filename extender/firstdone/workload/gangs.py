@@ -1,14 +1,35 @@
 """The marks of a pod that is of no use until the rest of its group runs too."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from firstdone.kube.objects import Container, PodObject
-from firstdone.kube.related import JobObject, PodGroupObject
+from firstdone.kube.related import GangJobObject, JobSpec, PodGroupObject
+from firstdone.workload.containers import has_gpus
 
 COSCHEDULING, VOLCANO, KAI, KUBERNETES = "coscheduling", "Volcano", "KAI", "Kubernetes"
+JOB, JOBSET, KUBEFLOW, MPI, RAY = "Job", "JobSet", "Kubeflow", "MPIJob", "Ray"
 JOB_INDEX = "batch.kubernetes.io/job-completion-index"
+RAY_CLUSTER = "ray.io/cluster"
+
+
+class GangMark(NamedTuple):
+    """What a pod itself says of its gang."""
+
+    key: str
+    # That of the PodGroup, JobSet and so on, which may give the size.
+    name: str
+    system: str
+    # How many pods the group has by its labels, and how many nodes the command line needs at least.
+    pods: int | None = None
+    nodes: int | None = None
+    # It can use more nodes than that. Then the pod's rank tells whether it is needed.
+    elastic: bool = False
+    rank: int = 0
+    # Its replicated Job in a JobSet, and how many Jobs that is.
+    role: str = ""
+    jobs: int | None = None
 
 
 class Gang(NamedTuple):
@@ -27,6 +48,17 @@ class _Mark(NamedTuple):
     system: str
     keys: tuple[str, ...]
     size_keys: tuple[str, ...] = ()
+    # These tell apart the groups that have one name.
+    instance_keys: tuple[str, ...] = ()
+
+
+class _Group(NamedTuple):
+    """One group, as a pod's marks name it."""
+
+    system: str
+    name: str
+    instance: tuple[str, ...] = ()
+    pods: int | None = None
 
 
 _LEADERS_GROUP_SIZE = "leaderworkerset.sigs.k8s.io/size"
@@ -62,6 +94,22 @@ _MARKS = (
 _MARK_KEYS = frozenset(key for mark in _MARKS for key in mark.keys)
 _JOBSET, _JOBSET_JOBS = "jobset.sigs.k8s.io/jobset-name", "jobset.sigs.k8s.io/global-replicas"
 _KUBEFLOW = "training.kubeflow.org/job-name"
+_JOBSET_KEY, _KUBEFLOW_KEY = "jobset.sigs.k8s.io/", "training.kubeflow.org/"
+# The widest first. Volcano and KAI are last, since they give lone pods a group too.
+_GROUPS = (
+    _MARKS[3],
+    _MARKS[0],
+    _Mark(JOBSET, (_JOBSET,), (), (_JOBSET_KEY + "jobset-uid", _JOBSET_KEY + "restart-attempt")),
+    _Mark(KUBEFLOW, (_KUBEFLOW,)),
+    _MARKS[4]._replace(
+        instance_keys=("leaderworkerset.sigs.k8s.io/group-key", "leaderworkerset.sigs.k8s.io/group-index")
+    ),
+    _MARKS[5],
+    *_MARKS[1:3],
+)
+_GROUP_KEYS = frozenset(key for mark in _GROUPS for key in mark.keys)
+# It has other nodes, and nothing says which pods those are.
+_UNTIED = "multi-node"
 
 # How torchrun, Accelerate, DeepSpeed, Lightning, vLLM and SGLang are told the number of nodes.
 _NODES_FLAG = re.compile(r"(?:--nnodes?|--num[-_]machines|trainer\.num_nodes)[= ]+(\S+)")
@@ -83,6 +131,69 @@ def read_gangs(pod: PodObject) -> tuple[Gang, ...]:
     return tuple(dict.fromkeys(_gangs(pod)))
 
 
+def read_mark(pod: PodObject, *, gpus: int) -> GangMark | None:
+    """The widest group that the pod is in."""
+    meta = pod.metadata
+    said = (meta.labels or {}) | (meta.annotations or {})
+    group = _group(pod, said)
+    if not (group or gpus):
+        return None
+    indexed = JOB_INDEX in said
+    counts = [count for each in pod.spec.containers for count in _node_counts(each, indexed=indexed)]
+    if group is None and all(map(_ONE.fullmatch, counts)):
+        return None
+    variables = {each.name: each.value or "" for container in pod.spec.containers for each in container.env}
+    # A controller's variable is right, where a command line may only refer to it.
+    counts = [variables.get("PET_NNODES", "")] * bool(group) + sorted(counts, key=lambda each: each == "1")
+    least, _, most = next(filter(_NUMBER.fullmatch, counts), "").partition(":")
+    system, name, instance, pods = group or _own_job(pod, said)
+    if system == KUBEFLOW and variables.get("WORLD_SIZE") == "1":
+        pods = 1
+    elif system == KUBEFLOW and any("mpi" in each.lower() for each in _makers(pod, said)):
+        system = MPI
+    # `--nnodes=1` on a pod that a controller has grouped says nothing of the others.
+    is_told = system != _UNTIED and (least != "1" or most or variables.get("PET_NNODES") == "1")
+    return GangMark(
+        "/".join((meta.namespace, system, name, *instance)),
+        name,
+        system,
+        pods=pods,
+        nodes=_count(least) if is_told else None,
+        elastic=most not in ("", least),
+        rank=_count(said.get(JOB_INDEX) or said.get(_KUBEFLOW_KEY + "replica-index", "")) or 0,
+        role=said.get(_JOBSET_KEY + "replicatedjob-name", ""),
+        jobs=_count(said.get(_JOBSET_KEY + "replicatedjob-replicas") or said.get(_JOBSET_JOBS, "")),
+    )
+
+
+def _group(pod: PodObject, said: dict[str, str]) -> _Group | None:
+    if reference := pod.spec.scheduling_group or pod.spec.workload_ref:
+        return _Group(KUBERNETES, reference.pod_group_name or reference.name)
+    for mark in () if _GROUP_KEYS.isdisjoint(said) else _GROUPS:
+        pods = next(filter(None, (_count(said.get(key, "")) for key in mark.size_keys)), None)
+        if pods != 1 and (name := next(filter(None, map(said.get, mark.keys)), None)):
+            return _Group(mark.system, name, tuple(said.get(key, "") for key in mark.instance_keys), pods)
+    return None
+
+
+def _own_job(pod: PodObject, said: dict[str, str]) -> _Group:
+    """For a pod that only its command line shows to be one of several."""
+    owner = next((each for each in pod.metadata.owner_references or () if each.kind == JOB), None)
+    uid = said.get("batch.kubernetes.io/controller-uid") or (owner.uid if owner else "")
+    if owner or uid:
+        return _Group(JOB, owner.name if owner else said.get("batch.kubernetes.io/job-name", uid), (uid,))
+    return _Group(_UNTIED, pod.metadata.name)
+
+
+def _makers(pod: PodObject, said: dict[str, str]) -> list[str]:
+    kinds = [each.kind for each in pod.metadata.owner_references or ()]
+    return [*kinds, said.get(_KUBEFLOW_KEY + "operator-name", "")]
+
+
+def _count(text: str) -> int | None:
+    return int(found[1]) if (found := _POD_COUNT.fullmatch(text.strip())) else None
+
+
 def pods_of_one_model(pod: PodObject, *, splits: bool) -> int | None:
     """A LeaderWorkerSet's group serves one model. Any other does only if the pod `splits` its model."""
     said = (pod.metadata.labels or {}) | (pod.metadata.annotations or {})
@@ -100,14 +211,46 @@ def group_size(group: PodGroupObject) -> int | None:
     return 1 if policy.basic else policy.gang.min_count or group.spec.min_member
 
 
-def job_width(job: JobObject) -> int:
+def job_width(job: JobSpec) -> int:
     """How many of its pods run at once."""
-    return min(job.spec.parallelism, job.spec.completions or job.spec.parallelism)
+    return min(job.parallelism, job.completions or job.parallelism)
+
+
+def job_set_size(job_set: GangJobObject) -> int | None:
+    """None if it starts in stages."""
+    jobs = job_set.spec.replicated_jobs
+    if any(each.depends_on for each in jobs) or "InOrder" in (job_set.spec.startup_policy or {}).values():
+        return None
+    return _with_gpus(
+        (each.template.spec.template, each.replicas * job_width(each.template.spec)) for each in jobs
+    )
+
+
+def mpi_job_size(job: GangJobObject) -> int:
+    roles = (job.spec.mpi_replica_specs or {}).values()
+    return _with_gpus((each.template, 1 if each.replicas is None else each.replicas) for each in roles)
+
+
+def ray_job_size(job: GangJobObject) -> int | None:
+    """None unless its cluster is deleted when it ends. One that autoscales needs only its minimum."""
+    spec, cluster = job.spec, job.spec.ray_cluster_spec
+    deletes = re.search("Delete(Cluster|Workers|Self)", str(spec.deletion_strategy))
+    if not (cluster and (spec.shutdown_after_job_finishes or deletes)):
+        return None
+    groups = [(cluster.head_group_spec.template, 1)]
+    for each in cluster.worker_group_specs or ():
+        wanted = 0 if cluster.enable_in_tree_autoscaling else each.replicas or 0
+        groups.append((each.template, max(wanted, each.min_replicas) * each.num_of_hosts))
+    return _with_gpus(groups)
+
+
+def _with_gpus(groups: Iterable[tuple[PodObject, int]]) -> int:
+    return sum(count for template, count in groups if any(map(has_gpus, template.spec.containers)))
 
 
 def _gangs(pod: PodObject) -> Iterator[Gang]:
     spec, said = pod.spec, (pod.metadata.labels or {}) | (pod.metadata.annotations or {})
-    for system, keys, size_keys in () if _MARK_KEYS.isdisjoint(said) else _MARKS:
+    for system, keys, size_keys, _ in () if _MARK_KEYS.isdisjoint(said) else _MARKS:
         name = next((said[key] for key in keys if said.get(key)), None)
         if name and not any(said.get(key) == "1" for key in size_keys):
             yield Gang(system, name)

@@ -1,7 +1,7 @@
 """A pod, parsed once, and small enough to keep for every pod of a large cluster."""
 
+import re
 import sys
-from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -10,8 +10,9 @@ from firstdone.kube import keys
 from firstdone.kube.objects import Affinity, LabelSelector, Meta, NodeSelector, PodObject, PodSpec, Toleration
 from firstdone.kube.quantities import BadValueError
 from firstdone.workload.annotations import pod_values
+from firstdone.workload.containers import Stall, Suspicion, read_run, seconds
 from firstdone.workload.description import describe_work
-from firstdone.workload.gangs import Gang, read_gangs
+from firstdone.workload.gangs import Gang, GangMark, read_gangs, read_mark
 from firstdone.workload.resources import Ask, gpus_in, pod_requests
 from firstdone.workload.storage import Claim, claim_name, read_claim
 from firstdone.workload.workload import Workload
@@ -24,7 +25,17 @@ RESTARTS_FOR_EVER = (
 )
 _USUAL_GPUS = (keys.GPU_RESOURCE, "amd.com/gpu")
 # Their pods are meant to run for ever.
-_LASTING_OWNERS = ("ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Deployment")
+_LASTING_OWNERS = (
+    "ReplicaSet",
+    "StatefulSet",
+    "DaemonSet",
+    "ReplicationController",
+    "Deployment",
+    "RayCluster",
+)
+_KUEUE = "kueue.x-k8s.io/"
+# How kube-scheduler says that it found nobody to evict.
+_NO_VICTIMS = re.compile(r"preemption: 0/\d+ nodes")
 
 
 class Constraints(msgspec.Struct, frozen=True, gc=False):
@@ -51,6 +62,8 @@ class Scheduling(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     may_preempt: bool = True
     # It has evicted pods already, to make room on one node.
     nominated: bool = False
+    # Kueue admitted it, and takes that back if it is not ready in time.
+    kueue: bool = False
     # Gated, or being deleted: the scheduler will not try it.
     dormant: bool = False
     # The scheduler has tried it, and found no node.
@@ -83,6 +96,9 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # Its own `activeDeadlineSeconds`, and the Job that owns it.
     deadline: float | None = None
     job: str | None = None
+    # When Kueue ends it, by a label of its own. Its Job's label is in that Job's limits.
+    ends_by: float | None = None
+    gang: GangMark | None = None
     # As the pod alone describes it. The snapshot adds what past runs say, and sets `work` and `ends` anew.
     described: Workload | None = None
     # None for a pod that firstdone leaves alone.
@@ -93,7 +109,11 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     lasting: bool = False
     ready: bool = False
     bound: float | None = None
+    # Of the current try of the container with its GPUs.
     started: float | None = None
+    # Ask `stall_of`, which weighs both.
+    stall: Stall | None = None
+    suspicion: Suspicion | None = None
     # When its grace period ends, if it is being deleted.
     deleted_by: float | None = None
     # Pods with these labels may not run beside it.
@@ -117,15 +137,21 @@ def has_finished(pod: PodObject) -> bool:
 
 
 def read_pod(
-    pod: PodObject, *, now: float, scheduler: str = keys.SCHEDULER_NAME, previous: Pod | None = None
+    pod: PodObject,
+    *,
+    now: float,
+    scheduler: str = keys.SCHEDULER_NAME,
+    previous: Pod | None = None,
+    ends: bool = False,
 ) -> Pod:
-    """Command lines are read only on pods sent to `scheduler`."""
-    return read_asking(
-        pod, previous.ask if previous else None, now=now, scheduler=scheduler, previous=previous
-    )
+    """Command lines are read only on pods sent to `scheduler`. `ends`: it will be deleted when done."""
+    ask = previous.ask if previous else None
+    return read_asking(pod, ask, now=now, scheduler=scheduler, previous=previous, ends=ends)
 
 
-def read_asking(pod: PodObject, ask: Ask | None, *, now: float, scheduler: str, previous: Pod | None) -> Pod:
+def read_asking(
+    pod: PodObject, ask: Ask | None, *, now: float, scheduler: str, previous: Pod | None, ends: bool = False
+) -> Pod:
     meta, spec = pod.metadata, pod.spec
     requests = pod_requests(spec)
     may_ask = spec.resource_claims or pod.status.extended_resource_claim_status or _has_odd_resource(requests)
@@ -135,8 +161,10 @@ def read_asking(pod: PodObject, ask: Ask | None, *, now: float, scheduler: str, 
         requests.pop(ask.in_place_of or "", None)
         requests |= {resource: taken} if taken else {}
     values, warnings = pod_values(meta.annotations or {})
-    fingerprint, error = hash((*values.items(), resource, gpus, selection)), None
-    lasting = _is_lasting(pod)
+    gang = read_mark(pod, gpus=gpus)
+    # Only the reader that knows a Ray pod's RayJob can tell that it ends.
+    lasting = _is_lasting(pod) and not (ends or (gang and previous and not previous.lasting))
+    fingerprint, error = hash((*values.items(), resource, gpus, selection, lasting)), None
     if previous and previous.described and previous.fingerprint == fingerprint:
         work: Workload | None = previous.described
     else:
@@ -148,11 +176,8 @@ def read_asking(pod: PodObject, ask: Ask | None, *, now: float, scheduler: str, 
             work, error = None, str(refusal)
         if work and selection:
             work = msgspec.structs.replace(work, selection=selection)
-    conditions = {
-        condition.type: condition for condition in pod.status.conditions if condition.status == "True"
-    }
-    scheduled = conditions["PodScheduled"].last_transition_time if "PodScheduled" in conditions else None
-    bound, started = _start(pod, _seconds(scheduled))
+    run, created = read_run(pod), seconds(meta.creation_timestamp) or (previous.created if previous else now)
+    is_ready = any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
     repelling = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
     return Pod(
         uid=pod_uid(pod),
@@ -161,7 +186,7 @@ def read_asking(pod: PodObject, ask: Ask | None, *, now: float, scheduler: str, 
         scheduler=sys.intern(spec.scheduler_name),
         node=sys.intern(spec.node_name),
         priority=spec.priority or 0,
-        created=_seconds(meta.creation_timestamp) or (previous.created if previous else now),
+        created=created,
         requests=requests,
         gpus=taken,
         gpu_resource=resource,
@@ -170,16 +195,22 @@ def read_asking(pod: PodObject, ask: Ask | None, *, now: float, scheduler: str, 
         claims=tuple(name for volume in spec.volumes or () if (name := claim_name(pod, volume))),
         deadline=spec.active_deadline_seconds,
         job=owner_name(meta, "Job"),
+        ends_by=_ends_by(pod, previous, created, run.bound, now),
+        gang=gang,
         described=work,
         work=None if work and work.bare else work,
         ends=bool(work and work.ends and not work.serves and not lasting),
         lasting=lasting,
-        ready="Ready" in conditions and meta.deletion_timestamp is None,
-        bound=bound,
-        started=started,
-        deleted_by=_seconds(meta.deletion_timestamp),
+        ready=is_ready and meta.deletion_timestamp is None,
+        bound=run.bound,
+        started=run.started,
+        stall=run.stall,
+        suspicion=run.suspicion,
+        deleted_by=seconds(meta.deletion_timestamp),
         repels=tuple(term.label_selector for term in repelling if term.label_selector),
-        scheduling=_BOUND if spec.node_name else _scheduling(pod, work, error, warnings, now),
+        scheduling=_BOUND
+        if spec.node_name
+        else _scheduling(pod, work, error, warnings, now, lasting=lasting),
         fingerprint=fingerprint,
     )
 
@@ -197,20 +228,35 @@ def _has_odd_resource(requests: dict[str, float]) -> bool:
     return any("/" in name and name not in _USUAL_GPUS for name in requests)
 
 
-def _seconds(moment: datetime | None) -> float | None:
-    return moment.timestamp() if moment else None
+def stall_of(pod: Pod, now: float) -> Stall | None:
+    """`Pod.stall`, or one that only the clock shows."""
+    doubt = pod.suspicion
+    return pod.stall or (doubt.stall if doubt and doubt.since <= now < doubt.until else None)
 
 
-def _start(pod: PodObject, scheduled: float | None) -> tuple[float | None, float | None]:
-    """When it was bound, and when its containers started.
+def kueue_limit(meta: Meta) -> int | None:
+    """The seconds from its admission after which Kueue ends a Job or a pod."""
+    text = (meta.labels or {}).get(_KUEUE + "max-exec-time-seconds", "")
+    return int(text) or None if text.isascii() and text.isdigit() and len(text) <= 10 else None
 
-    A kubelet takes a pod up within seconds of its binding. Any more between the two is its clock's lead.
-    """
-    taken_up = _seconds(pod.status.start_time)
-    lead = max(taken_up - scheduled, 0) if taken_up and scheduled else 0
-    runs = [status.state.running for status in pod.status.container_statuses if status.state.running]
-    started = max((run.started_at.timestamp() - lead for run in runs if run.started_at), default=None)
-    return taken_up - lead if taken_up else scheduled, started
+
+def _is_kueues(meta: Meta) -> bool:
+    labels = meta.labels or {}
+    return _KUEUE + "workload" in (meta.annotations or {}) or any(
+        _KUEUE + key in labels for key in ("podset", "managed", "queue-name")
+    )
+
+
+def _ends_by(
+    pod: PodObject, previous: Pod | None, created: float, bound: float | None, now: float
+) -> float | None:
+    """Kueue admits a Job before its pods are made, and a bare pod by lifting its gate, with no date."""
+    if not (limit := kueue_limit(pod.metadata)) or pod.spec.scheduling_gates or not _is_kueues(pod.metadata):
+        return None
+    if previous and (previous.ends_by or previous.scheduling.dormant):
+        return previous.ends_by or now + limit
+    was_gated = _KUEUE + "managed" in (pod.metadata.labels or {})
+    return ((was_gated and bound) or created) + limit
 
 
 def _is_owned_by(pod: PodObject, kinds: tuple[str, ...]) -> bool:
@@ -223,7 +269,13 @@ def _is_lasting(pod: PodObject) -> bool:
 
 
 def _scheduling(
-    pod: PodObject, work: Workload | None, error: str | None, warnings: list[str], now: float
+    pod: PodObject,
+    work: Workload | None,
+    error: str | None,
+    warnings: list[str],
+    now: float,
+    *,
+    lasting: bool,
 ) -> Scheduling:
     meta, spec = pod.metadata, pod.spec
     affinity = spec.affinity or Affinity()
@@ -232,7 +284,9 @@ def _scheduling(
         each for each in pod.status.conditions if each.type == "PodScheduled" and each.status == "False"
     ]
     holds = [each for each in refusals if keys.REASON_PREFIX + keys.WAITING in each.message]
-    lasting = _is_lasting(pod)
+    may_preempt = spec.preemption_policy != "Never"
+    # From 1.35 a node is also nominated for a pod that is being bound. Preemption follows a refusal.
+    has_preempted = may_preempt and any(not _NO_VICTIMS.search(each.message) for each in refusals)
     return Scheduling(
         constraints=Constraints(
             tuple(sorted((spec.node_selector or {}).items())),
@@ -251,11 +305,12 @@ def _scheduling(
             lasting and work and work.ends and not work.serves and not _is_owned_by(pod, _LASTING_OWNERS)
         ),
         spreads=bool(spec.topology_spread_constraints or apart.required or apart.preferred),
-        may_preempt=spec.preemption_policy != "Never",
-        nominated=bool(pod.status.nominated_node_name),
+        may_preempt=may_preempt,
+        nominated=bool(pod.status.nominated_node_name) and has_preempted,
+        kueue=_is_kueues(meta) and not spec.scheduling_gates,
         dormant=bool(spec.scheduling_gates or meta.deletion_timestamp),
         refused=bool(refusals),
-        held_since=(_seconds(holds[0].last_transition_time) or now) if holds else None,
+        held_since=(seconds(holds[0].last_transition_time) or now) if holds else None,
         error=error,
         warnings=tuple(warnings),
     )
