@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from firstdone.formats.speeds import kind_of
+from firstdone.estimate.learned.keys import kind_of
 from tests.builders import NOW, bound, claim, ephemeral, mounting, node, pod, running, snapshot_of, volume
 from tests.cache.volume_cases import CASES, DATA, NODES
 from tests.scheduler.asking import BUSY, FAST, SLOW, explained, outcome, owner, parsed, waits

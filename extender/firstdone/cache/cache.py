@@ -28,6 +28,7 @@ from firstdone.estimate.arrays import Mask
 from firstdone.estimate.estimator import Estimator
 from firstdone.estimate.hardware.cards import condensed
 from firstdone.estimate.hardware.fleet import Fleet
+from firstdone.estimate.learned.lengths import Lengths
 from firstdone.estimate.seconds import ALL_ROWS, Rows
 from firstdone.estimate.totals import Estimates
 from firstdone.formats.record import Record
@@ -66,6 +67,7 @@ class Cache:
         self.group_sizes: defaultdict[str, dict[Key, int]] = defaultdict(dict)
         # The weight of each namespace that has a `share`.
         self.shares: dict[Key, float] = {}
+        self.lengths = Lengths()
         # Changes whenever the plan might.
         self.revision = 0
         # How long jobs run here, as of the last `rescale`. None until one has been seen.

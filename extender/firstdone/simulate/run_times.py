@@ -10,11 +10,12 @@ from firstdone.cache.cache import Cache
 from firstdone.controller.lessons import SHORTEST_S
 from firstdone.estimate.arrays import Floats, Mask, known_median
 from firstdone.estimate.learned.corrections import gpu_used
+from firstdone.estimate.learned.keys import series_of
 from firstdone.estimate.learned.series import PastRuns
 from firstdone.estimate.learned.table import Lesson, learn
 from firstdone.estimate.seconds import Source
 from firstdone.estimate.terms.run import slowness
-from firstdone.formats.speeds import SeriesKey, Table, series_of
+from firstdone.formats.speeds import SeriesKey, Table
 from firstdone.simulate.submission import RealRun, Submission
 from firstdone.workload.workload import Workload
 
