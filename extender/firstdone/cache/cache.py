@@ -18,6 +18,8 @@ from firstdone.cache.dra.asks import ask_of
 from firstdone.cache.dra.claimants import Claimants
 from firstdone.cache.dra.inventory import DeviceInventory
 from firstdone.cache.eligibility import CACHED, Eligibility
+from firstdone.cache.gangs import Members
+from firstdone.cache.health import NodeHealth
 from firstdone.cache.ledger import Runs
 from firstdone.cache.occupant import JobLimits, Occupant, believed, latest_end
 from firstdone.cache.repeats import with_past_runs
@@ -59,6 +61,7 @@ class Cache:
         self._books = Books(self.fleet, self.storage, self.devices, settings, self.occupants)
         self.ledger = self._books.ledger
         self.contenders = Contenders()
+        self.members, self.health = Members(), NodeHealth()
         self.histories: dict[str, WaitState] = {}
         self.jobs: dict[Key, JobLimits] = {}
         # The seconds between each CronJob's runs.
@@ -182,7 +185,9 @@ class Cache:
         self.revision += 1
         if old:
             self.claimants.remove(old)
+            self.members.remove(old)
         self.claimants.add(pod)
+        self.members.add(pod)
         if pod.described and pod.described.series:
             self.repeating[pod.uid] = self.cron_job_of(pod)
         just_bound = self._drop_pending(pod.uid)
@@ -216,6 +221,7 @@ class Cache:
             self.repeating.pop(uid, None)
             self.histories.pop(uid, None)
             self.claimants.remove(pod)
+            self.members.remove(pod)
             self._vacate(uid, now)
 
     def reserve(self, pod: Pod, row: int, timing: Timing | None, now: float) -> None:
