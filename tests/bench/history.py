@@ -10,10 +10,10 @@ import uuid
 import msgspec
 import numpy as np
 
-from firstdone.cluster.contents import objects_in
+from firstdone.cluster.contents import objects_in, record_on
 from firstdone.controller.history_writer import HistoryWriter
 from firstdone.controller.metrics import Metrics
-from firstdone.controller.past import as_it_asked, recall
+from firstdone.controller.past import as_it_asked, recall, with_record
 from firstdone.controller.warming import warm
 from firstdone.estimate.learned.bounds import bounded
 from firstdone.formats.history import MOST_PODS, PodHistory, packed, unpacked
@@ -72,7 +72,10 @@ def history_costs():
     cache = snapshot_of(*fleet)
     for mode in ("plan", "shadow"):
         sources = [msgspec.convert(each, PodObject) for each in finished_pods(random, speeds, mode)]
-        pods = [recall(cache, each, as_it_asked(cache, each, NOW), NOW) for each in sources]
+        pods = [
+            with_record(recall(cache, each, as_it_asked(cache, each, NOW), NOW), record_on(each))
+            for each in sources
+        ]
         history, data = packed(PodHistory(DAWN), pods)
         _, seconds = timed(make_report, objects_in(fleet), history, Settings(), NOW)
         print(

@@ -82,7 +82,7 @@ def test_a_pod_that_cannot_be_stored_whole_keeps_its_times(odd):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (gzip.compress(b'{"version": 2}\n[]'), "it has format version 2"),
+        (gzip.compress(b'{"version": 3}\n[]'), "it has format version 3"),
         (gzip.compress(VERSION_1)[:-20], "cut short"),
         (gzip.compress(VERSION_1 + b"\n" * 2**24, compresslevel=1), "over 8 MiB"),
         (gzip.compress(VERSION_1 + b"{}"), "corrupt"),
@@ -95,3 +95,8 @@ def test_a_pod_that_cannot_be_stored_whole_keeps_its_times(odd):
 def test_what_cannot_be_read_says_why(data, message):
     with pytest.raises(UnreadableError, match=message):
         unpacked(data)
+
+
+def test_a_made_up_mode_or_cause_that_version_1_stored_is_dropped():
+    forged = VERSION_1.replace(b'"plan"', b'"turbo"').replace(b'"preemption"', b'"hello"')
+    assert {(pod.mode, pod.unplanned) for pod in unpacked(gzip.compress(forged)).pods} == {(None, None)}

@@ -7,6 +7,7 @@ has it, so whatever a leader had not saved when it died, the next one saves.
 import asyncio
 from collections.abc import Callable
 
+from msgspec.structs import replace
 from prometheus_client import Gauge
 
 from firstdone.cache.cache import Cache
@@ -15,7 +16,8 @@ from firstdone.cluster.contents import record_on
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.pacing import Cooldown, Pacer
 from firstdone.controller.past import as_it_asked, recall, recall_deleted, with_record
-from firstdone.formats.history import MOST_PODS, FinishedPod, PodHistory, packed
+from firstdone.formats.history import MOST_PODS, FinishedPod, FirstForecast, PodHistory, packed
+from firstdone.formats.record import Record
 from firstdone.formats.speeds import pod_mark
 from firstdone.kube.client import Api
 from firstdone.kube.keys import ESTIMATE
@@ -45,6 +47,9 @@ class HistoryWriter:
         self._pacer = Pacer(f"keeping {HISTORY}", metrics.errors.labels("history"))
         self._cooldown = Cooldown(lambda took: SAVE_S + self._bytes / BYTES_A_SECOND)
         self._unsaved: dict[str, FinishedPod] = {}
+        # By uid, what this extender itself expected of the pods that have not ended.
+        self._records: dict[str, Record] = {}
+        self._forecasts: dict[str, FirstForecast] = {}
         # The marks of the stored pods, and whether each has its estimate.
         self._stored: dict[str, bool] = {}
         self._began, self._dropped_until = int(clock()), 0
@@ -57,25 +62,37 @@ class HistoryWriter:
             registry=metrics.registry,
         ).set_function(lambda: len(self._unsaved))
 
+    def pod_placed(self, uid: str, record: Record) -> None:
+        self._records[uid] = record
+
+    def pod_forecast(self, uid: str, forecast: FirstForecast) -> None:
+        if uid in self._cache.pending:
+            self._forecasts.setdefault(uid, forecast)
+
     def pod_finished(self, source: PodObject) -> None:
-        """Called before the snapshot drops the pod, and again whenever the pod is listed or changes."""
+        """Called before the cache drops the pod, and again whenever the pod is listed or changes."""
         cache, uid, now = self._cache, pod_uid(source), self._clock()
+        record, forecast = self._records.pop(uid, None), self._forecasts.pop(uid, None)
         if (seen := cache.pod(uid)) and not seen.gpus:
             return
         # A short pod may end before its estimate is written on it.
         mark, has_estimate = pod_mark(uid), ESTIMATE in (source.metadata.annotations or {})
         if noted := self._unsaved.get(mark):
             if has_estimate and noted.mode is None:
-                self._unsaved[mark] = with_record(noted, record_on(source))
+                self._unsaved[mark] = self._with_annotation(noted, source)
         elif mark not in self._stored or (has_estimate and not self._stored[mark]):
             with self._pacer.guarded():
-                self._note(recall(cache, source, as_it_asked(cache, source, now), now))
+                if pod := recall(cache, source, as_it_asked(cache, source, now), now):
+                    pod = with_record(pod, record) if record else self._with_annotation(pod, source)
+                    self._note(replace(pod, forecast=forecast))
 
     def pod_gone(self, uid: str) -> None:
-        """Called before the snapshot drops the pod."""
+        """Called before the cache drops the pod."""
+        record, forecast = self._records.pop(uid, None), self._forecasts.pop(uid, None)
         if (occupant := self._cache.occupants.get(uid)) and occupant.pod.gpus and occupant.pod.node:
             with self._pacer.guarded():
-                self._note(recall_deleted(self._cache, occupant, self._clock()))
+                pod = with_record(recall_deleted(self._cache, occupant, self._clock()), record)
+                self._note(replace(pod, forecast=forecast))
 
     async def run(self) -> None:
         """Returns after `stop`, once what is left has been saved."""
@@ -125,12 +142,19 @@ class HistoryWriter:
         in_base64 = HISTORY.content(HISTORY.change(self._api, with_noted)) or ""
         return after, len(in_base64) * 3 // 4
 
+    def _with_annotation(self, pod: FinishedPod, source: PodObject) -> FinishedPod:
+        """For a pod that another replica placed. Its owner may have written this, so what we know wins."""
+        told = with_record(pod, record_on(source))
+        if told is pod or pod.bound < self._began:
+            return told
+        return replace(told, mode=self._cache.settings.mode.value) if pod.ours else pod
+
     def _is_news(self, pod: FinishedPod) -> bool:
         has_estimate = self._stored.get(pod.mark)
         return pod.ended > self._dropped_until and (has_estimate is None or bool(pod.mode) > has_estimate)
 
-    def _note(self, pod: FinishedPod | None) -> None:
-        if pod is None or not self._is_news(pod):
+    def _note(self, pod: FinishedPod) -> None:
+        if not self._is_news(pod):
             return
         self._unsaved[pod.mark] = pod
         # In one go, so that the sorting is paid for once in a thousand pods.

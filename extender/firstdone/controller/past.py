@@ -10,7 +10,6 @@ from firstdone.cache.holds import max_wait, why_left_out
 from firstdone.cache.occupant import Occupant
 from firstdone.cache.repeats import series_work
 from firstdone.cache.timing import recorded_timing
-from firstdone.cluster.contents import record_on
 from firstdone.formats.history import Fate, FinishedPod
 from firstdone.formats.record import Record
 from firstdone.formats.speeds import pod_mark
@@ -38,16 +37,16 @@ def recall(cache: Cache, source: PodObject, pod: Pod, now: float) -> FinishedPod
         return None
     if (moments := _moments(source, pod, cache.occupants.get(pod.uid), now)) is None:
         return None
-    past = replace(
+    return replace(
         _past(cache, pod, source.spec.node_name, moments, _outcome(source)),
         constraints=recast(pod.scheduling.constraints, StoredConstraints),
+        may_preempt=pod.scheduling.may_preempt,
         obstacle=_obstacle(cache, pod),
     )
-    return with_record(past, record_on(source))
 
 
 def recall_deleted(cache: Cache, occupant: Occupant, now: float) -> FinishedPod:
-    """Of a pod that went without ever being seen to end, the selectors and the estimate are not known."""
+    """Of a pod that went without ever being seen to end, the selectors are not known."""
     pod = occupant.pod
     return _past(
         cache, pod, occupant.node, (pod.created, occupant.since, occupant.start, now), Fate.INTERRUPTED
@@ -63,7 +62,7 @@ def with_record(pod: FinishedPod, record: Record | None) -> FinishedPod:
         pod,
         ours=True,
         mode=record.mode,
-        estimated_s=round(timing.total - timing.pull, 1) if timing.trusted and is_timed else None,
+        estimated_s=round(max(timing.total - timing.pull, 0), 1) if timing.trusted and is_timed else None,
         held_s=round(min(record.held_s, pod.bound - pod.created + 1), 1),
         unplanned=record.unplanned,
     )

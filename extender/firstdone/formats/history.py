@@ -14,11 +14,13 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from firstdone.formats.record import Seconds
+from firstdone.formats.record import CAUSES
+from firstdone.formats.settings import MODES
 from firstdone.formats.versions import UnreadableError, decode_versioned
 from firstdone.formats.work import StoredConstraints, StoredWork
 
-HISTORY_VERSION = 1
+# Version 2 added a pod's `may_preempt`, `gang` and `forecast`, and its work's `family`.
+HISTORY_VERSION = 2
 CONFIG_MAP = "firstdone-history"
 DATA_KEY = "history.jsonl.gz"
 
@@ -31,6 +33,7 @@ LONGEST_LINE = 8 * 2**10
 
 # Unix time, up to the year 9999.
 Moment = Annotated[int, msgspec.Meta(ge=0, le=253_402_300_799)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
 
 
 class Fate(StrEnum):
@@ -44,6 +47,28 @@ class Fate(StrEnum):
     RUNNING = "running"
 
 
+class StoredGang(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """The gang of which a pod was a member."""
+
+    # A hash of its key.
+    mark: str
+    name: str
+    # How many had to start together. None if they were only ranked.
+    size: Annotated[int, msgspec.Meta(ge=1)] | None
+
+
+class FirstForecast(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """When a pod was first expected to be bound and to end, each with its range."""
+
+    made: Moment
+    start: Moment
+    start_low: Moment
+    start_high: Moment
+    end: Moment | None = None
+    end_low: Moment | None = None
+    end_high: Moment | None = None
+
+
 class FinishedPod(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """A pod that has had GPUs: what became of it, and enough of what it asked for to replay it."""
 
@@ -55,6 +80,8 @@ class FinishedPod(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
     gpus: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 1
     gpu_resource: str = "nvidia.com/gpu"
     priority: Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)] = 0
+    may_preempt: bool = True
+    gang: StoredGang | None = None
     # In this order. It has its GPUs from its binding, and has pulled its image by its start.
     created: Moment
     bound: Moment
@@ -66,13 +93,14 @@ class FinishedPod(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
     # It is meant to run until it is stopped.
     lasting: bool = False
 
-    # From its `estimate` annotation, so a pod that the extender left alone has none of the four.
+    # From its `Record`, so a pod that the extender left alone has none of the four.
     mode: str | None = None
     # Without the pull. None if it was a guess, or only ranked the nodes.
     estimated_s: Seconds | None = None
     held_s: Seconds = 0
     unplanned: str | None = None
 
+    forecast: FirstForecast | None = None
     # Under the name of its series, and with any `max-wait` that a deadline gave it.
     work: StoredWork | None = None
     constraints: StoredConstraints = StoredConstraints()
@@ -127,7 +155,7 @@ def unpacked(data: bytes) -> PodHistory:
         found = decode_versioned(header.decode(), _HistoryHeader, version=HISTORY_VERSION)
         if not unzipper.eof:
             raise UnreadableError(f"it is cut short, or unpacks to over {MOST_UNPACKED // 2**20} MiB")
-        pods = tuple(_POD.decode(line) for line in lines if line)
+        pods = tuple(_checked(_POD.decode(line)) for line in lines if line)
     except (zlib.error, UnicodeError, msgspec.DecodeError, RecursionError) as error:
         raise UnreadableError(f"it is corrupt: {error}") from error
     if any(not pod.created <= pod.bound <= pod.started <= pod.ended for pod in pods):
@@ -135,9 +163,16 @@ def unpacked(data: bytes) -> PodHistory:
     return PodHistory(found.began or None, found.dropped_until, pods)
 
 
+def _checked(pod: FinishedPod) -> FinishedPod:
+    """Version 1 took these words unread from an annotation."""
+    if pod.mode is None or (pod.mode in MODES and pod.unplanned in (None, *CAUSES)):
+        return pod
+    return replace(pod, mode=None, estimated_s=None, held_s=0, unplanned=None)
+
+
 def _storable(pod: FinishedPod) -> FinishedPod | None:
     """One line that could not be read back would make the whole history unreadable."""
-    for each in (pod, replace(pod, work=None, constraints=StoredConstraints(), claims=())):
+    for each in (pod, replace(pod, work=None, constraints=StoredConstraints(), claims=(), forecast=None)):
         with suppress(msgspec.DecodeError, UnicodeError):
             if len(line := msgspec.json.encode(each)) <= LONGEST_LINE:
                 return _POD.decode(line)

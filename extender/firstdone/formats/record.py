@@ -3,13 +3,31 @@
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
-from firstdone.formats.versions import decode_versioned
+from firstdone.formats.settings import MODES
+from firstdone.formats.versions import UnreadableError, decode_versioned
 
 RECORD_VERSION = 1
-
-# Bounded, since anyone who may edit the pod may edit this.
-Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e100)]
+# Anyone who may edit a pod may edit its record, so each part is bounded, or is a word that a release writes.
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+Name = Annotated[str, msgspec.Meta(max_length=256, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
+TERMS = {"pull", "startup", "load", "prefill", "decode", "train", "run"}
+SOURCES = {
+    "none",
+    "declared",
+    "measured",
+    "learned",
+    "predicted",
+    "carried",
+    "borrowed",
+    "assumed",
+    "guessed",
+}
+SOURCES |= {"cpu-only"}
+CAUSES = {"no-annotations", "no-tokens", "series", "restart-policy", "server", "no-gpu", "gated", "gang"}
+CAUSES |= {"pod-affinity", "host-port", "resource-claim", "volume", "rights", "preemption"}
+CAUSES |= {"inferred-model", "max-wait"}
 
 
 class RecordedTerm(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -22,7 +40,7 @@ class RecordedTerm(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 class Rival(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """A node that the pod could have had instead."""
 
-    node: str
+    node: Name
     total_s: Seconds
 
 
@@ -30,7 +48,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
     """What was expected of a pod when it was placed."""
 
     version: int
-    node: str
+    node: Name
     mode: str
     total_s: Seconds
     low_s: Seconds
@@ -39,15 +57,22 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
     # The fastest of the other nodes that were on offer.
     runner_up: Rival | None = None
     # The node that firstdone would have chosen, where it did not choose: in shadow mode.
-    preferred: str | None = None
+    preferred: Name | None = None
     held_s: Seconds = 0
     # Why the plan could not hold it, as a `reason` of `firstdone_unplanned_pods`.
     unplanned: str | None = None
     # Annotations that were absent, and the values read from the command line or a probe in their place.
-    inferred: dict[str, str] = {}
+    inferred: Annotated[dict[Name, Name], msgspec.Meta(max_length=64)] = {}
     # The load by the node's figures alone, where that is not the one in `terms`.
     unlearned_load_s: Seconds | None = None
 
 
 def read_record(text: str) -> Record:
-    return decode_versioned(text, Record, version=RECORD_VERSION)
+    record = decode_versioned(text, Record, version=RECORD_VERSION)
+    sources = {term.source for term in record.terms.values()}
+    if not (record.mode in MODES and record.terms.keys() <= TERMS and sources <= SOURCES):
+        raise UnreadableError("it names a mode, a term or a source that firstdone does not have")
+    if record.low_s > record.high_s:
+        raise UnreadableError("its range ends before it begins")
+    # A later release may have more causes.
+    return record if record.unplanned in CAUSES else replace(record, unplanned=None)

@@ -1,6 +1,6 @@
 """How the leading extender runs, as it is stored for `firstdone queue` and the other commands."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -9,6 +9,7 @@ SETTINGS_VERSION = 1
 RENEW_S = 30.0
 
 ModeName = Literal["plan", "score", "shadow"]
+MODES = get_args(ModeName)
 
 
 class StoredPolicy(msgspec.Struct, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
 from firstdone.cluster.contents import Objects, record_on
-from firstdone.controller.past import as_it_asked, recall
+from firstdone.controller.past import as_it_asked, recall, with_record
 from firstdone.formats.history import Fate, FinishedPod, PodHistory
 from firstdone.formats.versions import recast
 from firstdone.kube.objects import PodObject
@@ -56,8 +56,8 @@ def gather(cache: Cache, objects: Objects, history: PodHistory, now: float) -> G
             found.untimed += 1
         else:
             found.loose += is_job(past) and cache.storage.why_unmountable(pod) is not None
-            if (kept := by_mark.get(past.mark)) is None or found.supposed or (past.mode and not kept.mode):
-                by_mark[past.mark] = past
+            if past.mark not in by_mark or found.supposed:
+                by_mark[past.mark] = with_record(past, record_on(source))
     found.pods = sorted(by_mark.values(), key=lambda pod: (pod.created, pod.bound))
     return found
 

@@ -1,8 +1,8 @@
 """The history that the extender would keep of some pods."""
 
 from firstdone.cluster import config_map
-from firstdone.cluster.contents import objects_in
-from firstdone.controller.past import as_it_asked, recall
+from firstdone.cluster.contents import objects_in, record_on
+from firstdone.controller.past import as_it_asked, recall, with_record
 from firstdone.formats.history import PodHistory, packed
 from tests.builders import NOW, snapshot_of
 from tests.simulate.finished import DAWN
@@ -10,7 +10,10 @@ from tests.simulate.finished import DAWN
 
 def recalled(*documents):
     cache = snapshot_of(*documents)
-    return [recall(cache, pod, as_it_asked(cache, pod, NOW), NOW) for pod in objects_in(documents).pods]
+    return [
+        with_record(recall(cache, pod, as_it_asked(cache, pod, NOW), NOW), record_on(pod))
+        for pod in objects_in(documents).pods
+    ]
 
 
 def history_of(*documents, dropped_until=0):

@@ -199,7 +199,19 @@ def test_a_history_that_cannot_be_read_is_a_warning(report):
     assert found["pods"] == 3 and "it is corrupt" in found["warnings"]
 
 
+@pytest.mark.parametrize("forged", [{"mode": "turbo"}, {"unplanned": "turbo"}, {"total_s": 1e12}], ids=str)
+def test_an_edited_estimate_does_not_reach_the_report(report, forged):
+    found = report([*REORDERED, job("odd", 2000, 2000, 2010, placed=estimate(10) | forged)])
+    assert [each["mode"] for each in found["gains"]] == ["plan"]
+    assert "turbo" not in json.dumps(found) and found["estimate_error"]["p90"] == 0
+
+
+def test_the_history_outranks_an_estimate_that_was_written_later(report):
+    stored = history_of(*REORDERED, ran("odd", "fast", 2000, 2000, 2010))
+    found = report([FAST, stored, ran("odd", "fast", 2000, 2000, 2010, placed=estimate(10, "shadow"))])
+    assert [each["mode"] for each in found["gains"]] == ["plan"]
+
+
 def test_text_from_the_cluster_stays_text(report):
-    odd = job("odd", 0, 0, 10, placed=estimate(10, mode="[red]\x1b[2J", unplanned="[/x]"))
-    text = report([FAST, odd])["text"]
-    assert "[red]" in text and "[/x]" in text and "\x1b" not in text
+    text = report([FAST, job("odd", 0, 0, 10, meta={"namespace": "[red]\x1b[2J"})])["text"]
+    assert "[red]" in text and "\x1b" not in text
