@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from firstdone.cluster.credentials import scrubbed_history, scrubbed_table
 from firstdone.cluster.files import Document
 from firstdone.formats import history, speeds
 from firstdone.formats.speeds import Table, read_table
@@ -32,7 +33,7 @@ class Stored(NamedTuple):
 
     def table(self) -> Table:
         text = SPEEDS.content(self)
-        return Table() if text is None else read_table(text)
+        return Table() if text is None else scrubbed_table(read_table(text))
 
     def history(self) -> history.PodHistory:
         if (text := HISTORY.content(self)) is None:
@@ -41,7 +42,7 @@ class Stored(NamedTuple):
             packed = base64.b64decode(text)
         except ValueError:
             raise UnreadableError(f"its {HISTORY.key} is not in base64") from None
-        return history.unpacked(packed)
+        return scrubbed_history(history.unpacked(packed))
 
 
 class Store(NamedTuple):

@@ -99,11 +99,11 @@ class Controller:
         self._keeping = [asyncio.create_task(each.run()) for each in (self._learner, self._history_writer)]
         for related in self._related.values():
             self._start(related.run)
-        # Speeds, volumes, devices and nodes first, so that each running pod can be estimated on its own.
+        # Speeds, the related kinds and nodes first, so that each running pod can be estimated on its own.
         # Readiness needs only nodes and pods: the rest get one try.
         await self._learner.looked.wait()
         await self._history_writer.looked.wait()
-        while not all(self._related[kind].tried for kind in (*STORAGE, *DRA)):
+        while not all(related.tried for related in self._related.values()):
             await asyncio.sleep(0.02)
         watches: tuple[Watch[Any], ...] = self._nodes, self._pods
         for watch in watches:

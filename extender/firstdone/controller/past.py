@@ -6,11 +6,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
+from firstdone.cache.gangs import gang_of
 from firstdone.cache.holds import max_wait, why_left_out
 from firstdone.cache.occupant import Occupant
 from firstdone.cache.repeats import series_work
 from firstdone.cache.timing import recorded_timing
-from firstdone.formats.history import Fate, FinishedPod
+from firstdone.formats.history import Fate, FinishedPod, StoredGang
 from firstdone.formats.record import Record
 from firstdone.formats.speeds import pod_mark
 from firstdone.formats.versions import recast
@@ -89,6 +90,7 @@ def _past(cache: Cache, pod: Pod, node: str, moments: _Moments, outcome: Fate) -
     if work and work.max_wait is None and not (limit := max_wait(cache, pod)).is_default:
         work = replace(work, max_wait=max(limit.ends - pod.created, 0.0))
     created, bound, started, ended = (max(math.floor(max(moments[: n + 1])), 0) for n in range(4))
+    gang = gang_of(cache, pod)
     return FinishedPod(
         mark=pod_mark(pod.uid),
         namespace=pod.namespace,
@@ -97,6 +99,7 @@ def _past(cache: Cache, pod: Pod, node: str, moments: _Moments, outcome: Fate) -
         gpus=pod.gpus,
         gpu_resource=pod.gpu_resource,
         priority=pod.priority,
+        gang=StoredGang(mark=pod_mark(gang.key), name=gang.name, size=gang.size) if gang else None,
         created=created,
         bound=bound,
         started=started,

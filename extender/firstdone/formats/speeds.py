@@ -42,6 +42,7 @@ class WorkKind(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     task: Task | None = None
     context_tokens: int | None = None
     model_pods: int = 1
+    gang_pods: int = 1
     # The engine's flags that change its speed, such as `gpu-layers=20`.
     flags: str | None = None
 
@@ -105,6 +106,7 @@ class SeriesKey(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, g
     gpus: int = 1
     gpu_resource: str
     duration: Durations = ()
+    gang_pods: int = 1
 
 
 class PastRun(msgspec.Struct, frozen=True, array_like=True, gc=False):

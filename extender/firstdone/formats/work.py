@@ -48,6 +48,8 @@ class StoredWork(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, 
     prompt_tokens: float | None = None
     context_tokens: int | None = None
     model_pods: int = 1
+    gang_pods: int = 1
+    family: str | None = None
     model_source: ModelSource = "node"
     gpu_memory_needed: float | None = None
     concurrency: int = 1

@@ -11,7 +11,7 @@ import msgspec
 from firstdone.kube import keys
 from firstdone.kube.objects import ContainerStatus, PodObject
 from firstdone.kube.quantities import BadValueError, parse_count, parse_duration
-from firstdone.workload.resources import amounts, gpus_in
+from firstdone.workload.containers import has_gpus
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # In a termination message, without their case and punctuation.
@@ -107,9 +107,7 @@ def _first(said: Mapping[str, object], names: tuple[str, ...], parse: Callable[[
 def _worker(pod: PodObject) -> ContainerStatus | None:
     """Not a sidecar: the container with the GPUs, else with a report, else kubectl's default."""
     containers = pod.spec.containers
-    with_gpus = {
-        each.name for each in containers if each.resources.claims or gpus_in(amounts(each.resources.limits))
-    }
+    with_gpus = {each.name for each in containers if has_gpus(each)}
     default = (pod.metadata.annotations or {}).get(_DEFAULT_CONTAINER) or next(
         (c.name for c in containers), ""
     )

@@ -213,5 +213,7 @@ def test_the_history_outranks_an_estimate_that_was_written_later(report):
 
 
 def test_text_from_the_cluster_stays_text(report):
-    text = report([FAST, job("odd", 0, 0, 10, meta={"namespace": "[red]\x1b[2J"})])["text"]
+    text = report([FAST, job("odd", 0, 0, 10, meta={"namespace": "[red]\x1b[2J"})], "-n", "[red]\x1b[2J")[
+        "text"
+    ]
     assert "[red]" in text and "\x1b" not in text

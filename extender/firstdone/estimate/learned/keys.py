@@ -16,6 +16,8 @@ from firstdone.models.names import model_key, model_keys
 from firstdone.workload.workload import EngineFlags, Workload
 
 _NOTHING_READ = WorkKind(namespace="", gpus=0, gpu_resource=GPU_RESOURCE)
+# What the first version of the table had no field for, even if a pod stated it.
+_LATER_FIELDS = ("context_tokens", "model_pods", "gang_pods", "flags")
 _PLAIN_GPU = re.compile("/(gpu|mig-)")
 _SPEED_FLAGS = (
     "stored_bits",
@@ -44,6 +46,7 @@ def kind_of(work: Workload) -> WorkKind:
         task=work.task if "task" not in work.inferred and work.trains != work.splits_training else None,
         context_tokens=work.context_tokens if work.stated("context-tokens") else None,
         model_pods=work.model_pods,
+        gang_pods=work.gang_pods,
         flags=" ".join(_speed_flags(work.flags)) or None,
     )
 
@@ -64,6 +67,7 @@ def series_of(work: Workload) -> SeriesKey | None:
         gpus=work.gpus,
         gpu_resource=work.gpu_resource,
         duration=work.duration,
+        gang_pods=work.gang_pods,
     )
 
 
@@ -78,7 +82,7 @@ class LooseKey(NamedTuple):
 
 
 def loose_key(work: Workload) -> LooseKey:
-    unread = {"context_tokens", "model_pods", "flags", *(key.replace("-", "_") for key in work.inferred)}
+    unread = {*_LATER_FIELDS, *(key.replace("-", "_") for key in work.inferred)}
     unread |= set() if work.size_is_sure else {"model_size"}
     unread |= {"gpus", "gpu_resource"} if _hides_gpus(work) else set()
     others = {(name, value) for name, value in asdict(_NOTHING_READ).items() if name in unread}
@@ -93,6 +97,9 @@ def closest(key: LooseKey, kinds: frozenset[WorkKind]) -> tuple[WorkKind, ...]:
     wanted, lacking = asdict(key.kind).items(), {}
     for kind in kinds:
         respelt = replace(kind, model=kind.model and model_key(kind.model))
+        # A flag may since have been read under another name.
+        if kind.flags and _values(kind.flags) <= _values(key.kind.flags or ""):
+            respelt = replace(respelt, flags=key.kind.flags)
         if key.any_size and kind.model:
             respelt = replace(respelt, model_size=key.kind.model_size)
         if (differing := asdict(respelt).items() - wanted) <= key.others:
@@ -102,8 +109,15 @@ def closest(key: LooseKey, kinds: frozenset[WorkKind]) -> tuple[WorkKind, ...]:
 
 
 def loose_series(work: Workload) -> SeriesKey | None:
-    key = series_of(work) if _hides_gpus(work) else None
-    return key and replace(key, gpus=0, gpu_resource=GPU_RESOURCE)
+    """As if the pod had no gang, and no GPU where it hides them."""
+    if (key := series_of(work)) is None:
+        return None
+    loose = replace(key, gpus=0, gpu_resource=GPU_RESOURCE) if _hides_gpus(work) else key
+    return replace(loose, gang_pods=1) if loose != key or key.gang_pods > 1 else None
+
+
+def _values(flags: str) -> set[str]:
+    return {flag.partition("=")[2] for flag in flags.split()}
 
 
 def _hides_gpus(work: Workload) -> bool:
