@@ -245,6 +245,17 @@ def test_a_claim_with_no_pod_keeps_its_gpu_unless_it_is_for_admin_access():
     assert gpus(snapshot_of(*BASICS, *FAST, watcher, user())) == (1, [])
 
 
+def test_admin_access_asks_for_no_gpu_alone_or_beside_a_request_that_does():
+    watching = request(name="all", adminAccess=True, allocationMode="All")
+    watcher = resource_claim("owners", watching, on="fast", adminAccess=True)
+    exporter = snapshot_of(*BASICS, *FAST, watcher).informed(parsed(user()))
+    assert (exporter.gpus, exporter.ask.gpus) == (0, 0)
+
+    both = snapshot_of(device_class(), claim_template("one-gpu", watching, request(count=2)), *FAST)
+    job = both.informed(parsed(pod(**claiming())))
+    assert (job.gpus, job.ask.caveat) == (2, None)
+
+
 def test_only_the_newest_untainted_devices_count():
     tainted = device("gpu-1", H100) | {"taints": [{"key": "xid", "effect": "NoSchedule"}]}
     cluster = *dra_node("fast", *[T4] * 4), resource_slice("fast", H100, tainted, generation=2)

@@ -42,7 +42,9 @@ def ask_of(pod: PodObject, inventory: DeviceInventory, settings: Settings, earli
             return _unknown(use, plain)
         asks = [_ask(need, inventory, settings) for need in claim.needs]
         found += [_GpuNeed(ask, use.claim) for ask in asks if ask]
-        if not all(asks):
+        if not asks:
+            caveat = "its claim has admin access, which holds no GPU"
+        elif not all(asks):
             caveat = "its claims ask for devices other than GPUs, so a busy node might refuse it"
     if not found:
         ask = _extended(pod, requests, plain, inventory, settings)
@@ -128,8 +130,8 @@ def _worked_out(need: DeviceNeed, inventory: DeviceInventory, settings: Settings
         resource,
         need.devices,
         ANY_GPUS if need.has_other_classes else Selection(selectors, vague=bool(doubt)),
-        takes_gpus=not (need.admin or is_shared or need.has_other_classes),
-        caveat="its claim has admin access" if need.admin else caveat and f"its claim {caveat}",
+        takes_gpus=not (is_shared or need.has_other_classes),
+        caveat=caveat and f"its claim {caveat}",
     )
 
 

@@ -37,8 +37,6 @@ class DeviceNeed(NamedTuple):
     varies: str | None = None
     # Why a node with that many free devices might still not serve it.
     demands: str | None = None
-    # It takes devices whoever else has them.
-    admin: bool = False
     # Its later choices are of other classes.
     has_other_classes: bool = False
 
@@ -99,8 +97,8 @@ def claim_uses(pod: PodObject) -> list[ClaimUse]:
 
 @lru_cache(maxsize=1024)
 def _needs(requests: tuple[DeviceRequest, ...], constrained: bool) -> tuple[DeviceNeed, ...]:
-    """The claims of one template share the result."""
-    return tuple(_need(request, constrained) for request in requests)
+    """The claims of one template share the result. Admin access, as an exporter has, takes no device."""
+    return tuple(_need(each, constrained) for each in requests if not (each.exactly or each).admin_access)
 
 
 def _need(request: DeviceRequest, constrained: bool) -> DeviceNeed:
@@ -110,7 +108,6 @@ def _need(request: DeviceRequest, constrained: bool) -> DeviceNeed:
         first.device_class_name,
         _expressions(first.selectors),
         min(max(min(each.count for each in options), 1), MOST_GPUS),
-        admin=bool(first.admin_access),
     )
     if len(options) > 1:
         return need._replace(
