@@ -17,4 +17,8 @@ SELECTORS = {
     f"{MEMORY}.compareTo(quantity('20G')) == -1": ["t4"],
     f"{GPU}.cudaComputeCapability.compareTo(semver('8.0.0')) >= 0": ["h100"],
     f"!has({GPU}.profile) && {GPU}.cudaComputeCapability.major() == 7": ["t4"],
+    f"cel.bind(gpu, {GPU}, gpu.type == 'gpu' && gpu.productName.endsWith('T4'))": ["t4"],
+    f"{GPU}.?profile.orValue('whole') == 'whole' && {GPU}.cudaComputeCapability.minor() == 0": ["h100"],
+    f"'profile' in {GPU} ? false : {GPU}.cudaComputeCapability.isLessThan(semver('8.0.0'))": ["t4"],
+    f"!has(device.attributes['gpu.amd.com'].type) && {GPU}.productName != 'A100-PCIE-40GB'": ["t4", "h100"],
 }

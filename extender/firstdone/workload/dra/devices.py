@@ -92,7 +92,7 @@ def _model(driver: str, device: SliceDevice) -> DeviceModel:
         return name if "/" in name else f"{driver}/{name}"
 
     attributes = {
-        qualified(name): parse_version(str(value)) if kind == "version" else value
+        qualified(name): _typed(kind, str(value))
         for name, typed in (device.attributes or {}).items()
         for kind, value in typed.items()
         if isinstance(value, str | int | float) and not is_identifying(name)
@@ -100,6 +100,13 @@ def _model(driver: str, device: SliceDevice) -> DeviceModel:
     capacity = {qualified(name): parse_quantity(each.value) for name, each in (device.capacity or {}).items()}
     exclusive = not (device.consumes_counters or device.allow_multiple_allocations)
     return DeviceModel(driver, tuple(sorted(attributes.items())), tuple(sorted(capacity.items())), exclusive)
+
+
+def _typed(kind: str, text: str) -> Value:
+    """A file's numbers and booleans are read as text."""
+    if kind == "int":
+        return int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else text
+    return parse_version(text) if kind == "version" else text.lower() == "true" if kind == "bool" else text
 
 
 @lru_cache(maxsize=1024)
