@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from firstdone.cli.main import app
 from firstdone.cluster.files import read_documents
-from firstdone.kube.yaml_limits import check_yaml
+from firstdone.kube.yaml_limits import check_yaml, read_yaml
 from tests.builders import miner
 
 
@@ -71,3 +71,43 @@ def test_a_large_fleet_may_be_made_from_one_template(tmp_path):
 
     assert len(documents) == 5001
     assert documents[-1] == {"kind": "Node", "metadata": {"name": "n4999", "labels": labels}}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a: ~\nb:\nc: 'null'\nd: [Null, '']\ne: |\n  two\n  lines\nf: !!str null",
+        "a: &a {x: a, y: a}\nb: &b {y: b, z: b}\nc: {z: c, <<: [*a, *b]}\nd: {<<: *a}",
+        "---\n---\n- &a text\n- *a\n...\n---\n{a: {}, b: [], a: last}",
+    ],
+    ids=["scalars", "merges", "documents"],
+)
+def test_it_reads_as_pyyaml_does(text):
+    assert list(read_yaml(text)) == list(yaml.safe_load_all(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: &a x\n---\nb: *a", r"line 3: the alias \*a names nothing"),
+        ("a:\n  b: {{ .Values.b }}", "line 2: .* template"),
+        ("a: {<<: text}", "merges only mappings"),
+    ],
+)
+def test_what_has_no_meaning_is_refused_with_its_line(text, message):
+    with pytest.raises(yaml.YAMLError, match=message):
+        check_yaml(text)
+
+
+def test_the_items_of_a_list_come_as_they_are_read_and_in_order(tmp_path):
+    first = next(read_yaml("items:\n- {kind: Pod, cpu: 1.50}\n- {broken\n", items_first=True))
+    assert first == {"kind": "Pod", "cpu": "1.50"}
+
+    (path := tmp_path / "file").write_text(
+        "items: [{kind: Pod, n: a}, {n: b}, {kind: Pod, n: c}]\nkind: PodList\n---\n"
+        "kind: Shelf\nn: d\nitems: [{kind: Book}]"
+    )
+    assert [(each["kind"], each["n"]) for each in read_documents(path)] == [
+        *(("Pod", name) for name in "abc"),
+        ("Shelf", "d"),
+    ]

@@ -13,7 +13,7 @@ import msgspec
 import yaml
 
 from firstdone.kube.quantities import BadValueError
-from firstdone.kube.yaml_limits import check_yaml
+from firstdone.kube.yaml_limits import read_yaml
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -21,16 +21,6 @@ Document = dict[str, Any]
 # Room for `kubectl get nodes,pods -A` on the largest cluster that Kubernetes supports.
 LARGEST_FILE = 2**31
 _SPACE = re.compile(r"\s*")
-
-
-class _TextLoader(yaml.CSafeLoader):
-    """Leaves numbers as they were typed, since `50.000` and `50.0` are different annotations."""
-
-
-_TextLoader.yaml_implicit_resolvers = {
-    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-    for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
-}
 
 
 class _List(msgspec.Struct):
@@ -48,8 +38,8 @@ def each_document(path: Path, data: bytes | None = None) -> Iterator[Document]:
     """Every object in the file, with Lists opened. `-` is standard input. `data` saves reading it."""
     try:
         text = _read_text(path, data)
-        # YAML could read one JSON document but not several, and takes 20 s and 810 MB where JSON takes 0.5 s.
-        for document in _json_documents(text) if is_json(text) else yaml_documents(text):
+        # YAML could read one JSON document but not several, and takes several times as long.
+        for document in _json_documents(text) if is_json(text) else read_yaml(text, items_first=True):
             yield from _opened(document)
     except OSError as error:
         raise BadValueError(f"cannot read {path}: {error.strerror}") from None
@@ -81,8 +71,7 @@ def _read_text(path: Path, data: bytes | None) -> str:
 
 
 def yaml_documents(text: str) -> Iterator[Any]:
-    check_yaml(text)
-    return yaml.load_all(text, _TextLoader)
+    return read_yaml(text)
 
 
 def _json_documents(text: str) -> Iterator[Any]:
