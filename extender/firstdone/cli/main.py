@@ -1,5 +1,8 @@
 """The entry point. A subcommand's module is imported only when it runs, which keeps start-up short."""
 
+import codecs
+import io
+import sys
 from importlib import import_module, metadata
 from typing import Annotated, Any
 
@@ -19,10 +22,22 @@ COMMANDS = (
     "doctor",
     "serve",
 )
+# For an output that is not UTF-8. Each is one character, so that columns stay in line.
+_PLAIN = dict(zip("×–−…→±·░▒█▉▊▋▌▍▎▏", "x--.>~.:=#####   ", strict=True))
+
+
+def _plainly(error: Any) -> tuple[str, int]:
+    return _PLAIN.get(error.object[error.start], "?"), error.start + 1
 
 
 class _LazyCommands(TyperGroup):
     """The subcommands, each found in the module of its name when it is asked for."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        codecs.register_error("plainly", _plainly)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="plainly")
+        return super().main(*arguments, **options)
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
