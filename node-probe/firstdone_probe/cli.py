@@ -1,11 +1,13 @@
 """firstdone-probe: `once` for a person at a terminal, and `run` for the DaemonSet."""
 
+import io
 import json
 import logging
 import re
 import signal
 import socket
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from importlib import metadata
 from importlib.util import find_spec
@@ -16,6 +18,7 @@ import typer
 import yaml
 
 from firstdone.kube.quantities import BadValueError, parse_named, parse_size, quoted
+from firstdone_probe.host.volumes import answer_of
 from firstdone_probe.prober import Prober
 from firstdone_probe.scratch import SMALLEST_SIZE
 
@@ -162,8 +165,10 @@ def _prober(size: str) -> Prober:
 
 
 def _folder(flag: str, path: Path | None) -> Path | None:
-    if path and not path.expanduser().is_dir():
-        _fail(f"{flag} is {quoted(str(path))}: there is no such folder")
+    # One that hangs or fails is there. The probe says so, and measures what it can without it.
+    with suppress(OSError):
+        if path and not answer_of(Path.is_dir, path.expanduser(), folder=path):
+            _fail(f"{flag} is {quoted(str(path))}: there is no such folder")
     return path and path.expanduser()
 
 
@@ -180,4 +185,6 @@ def _fail(message: str, status: int = BAD_INPUT) -> NoReturn:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     app()

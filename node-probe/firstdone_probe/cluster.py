@@ -1,7 +1,5 @@
 """The daemon's view of its own node and that node's pods, and its one kind of write."""
 
-import logging
-import random
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -9,104 +7,67 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from firstdone.kube.client import Api, Page, WatchEvent
+from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.kube.watch import NOT_FOUND, SPARING, T, Watch
+from firstdone.workload.dra.claims import DeviceClaim, claim_uses, read_device_claim
+from firstdone.workload.dra.schema import ResourceClaimObject
 from firstdone.workload.resources import is_gpu_resource, pod_requests
 
-log = logging.getLogger(__name__)
+V = TypeVar("V")
 
-Object = TypeVar("Object", NodeObject, PodObject)
-Kept = TypeVar("Kept")
-
-REQUEST_S = 20
-# The server ends each watch after this long, so a longer silence is a dead connection.
-WATCH_S = 300
-FIRST_PAUSE_S = 0.5
-LONGEST_PAUSE_S = 30
+# Kubernetes serves the first from 1.34.
+_DRA_VERSIONS = ("v1", "v1beta1")
 
 
-class _Selection(Generic[Object, Kept]):
-    """The objects that a field selector picks. `items` is what `keep` makes of each; None while out of touch.
-
-    Not the extender's `Watch`: with a probe on every node, it lists from the cache and backs off far longer.
-    """
+class _Selection(Generic[T, V]):
+    """The objects that a field selector picks, each reduced by `keep` to a few entries."""
 
     def __init__(
         self,
         api: Api,
-        resource: str,
+        name: str,
         selector: str,
         *,
-        schema: type[Object],
-        keep: Callable[[Object], Kept | None],
-        changed: Callable[[], None],
+        schema: type[T],
+        keep: Callable[[T], dict[str, V]],
+        notify: Callable[[], None],
     ) -> None:
-        self.items: dict[str, Kept] | None = None
-        self._api, self._resource, self._selector = api, resource, selector
-        self._decoder: msgspec.json.Decoder[Object] = msgspec.json.Decoder(schema)
-        self._keep: Callable[[Object], Kept | None] = keep
-        self._changed = changed
-        self._pause_s = FIRST_PAUSE_S
-        self._last_error = ""
-        threading.Thread(target=self._run, daemon=True).start()
+        self.name, self.path, self.schema = name, f"/api/v1/{name}", schema
+        self._keep, self._notify = keep, notify
+        # By uid. Replaced and never changed, since other threads read it.
+        self._kept: dict[str, dict[str, V]] = {}
+        self._watch = Watch(
+            api, self, self, clock=time.monotonic, selector=selector, pace=SPARING, caught_up=notify
+        )
+        threading.Thread(target=self._watch.run, args=(threading.Event(),), daemon=True).start()
 
-    def _run(self) -> None:
-        while True:
-            try:
-                self._list_and_watch()
-            except Exception as error:
-                cause = str(getattr(error, "status", type(error)))
-                if cause != self._last_error:
-                    log.warning("cannot watch %s, and will keep trying: %s", self._resource, error)
-                self._last_error = cause
-                self._set(None)
-                self._pause_s = min(self._pause_s * 2, LONGEST_PAUSE_S)
-            # Spread out, so that a fleet of probes does not return all at once.
-            time.sleep(self._pause_s * random.uniform(0.5, 1))
+    @property
+    def items(self) -> list[dict[str, V]] | None:
+        """None while out of touch."""
+        return list(self._kept.values()) if self._watch.fresh else None
 
-    def _list_and_watch(self) -> None:
-        path = f"/api/v1/{self._resource}"
-        # Version 0 is served from the API server's cache, where finding one node's pods is cheap.
-        query = {"fieldSelector": self._selector, "resourceVersion": "0"}
-        page = msgspec.json.decode(self._api.call("GET", path, query=query, timeout=REQUEST_S), type=Page)
-        items: dict[str, Kept] = {}
-        for raw in page.items or ():
-            items = self._applied(items, raw)
-        self._set(items)
-        query |= {"resourceVersion": page.metadata.version, "watch": "true", "timeoutSeconds": str(WATCH_S)}
-        for lines in self._api.stream(path, query=query, timeout=WATCH_S + REQUEST_S):
-            if self._last_error:
-                log.info("watching %s again", self._resource)
-            self._pause_s, self._last_error = FIRST_PAUSE_S, ""
-            for line in lines:
-                event = msgspec.json.decode(line, type=WatchEvent)
-                if event.type == "ERROR":
-                    return
-                items = self._applied(items, event.object, deleted=event.type == "DELETED")
-                self._set(items)
+    def changed(self, objects: list[T]) -> None:
+        self._set(self._kept | {each.metadata.uid: self._keep(each) for each in objects})
 
-    def _applied(self, items: dict[str, Kept], raw: msgspec.Raw, *, deleted: bool = False) -> dict[str, Kept]:
-        item = self._decoder.decode(raw)
-        kept = None if deleted else self._keep(item)
-        others = {uid: each for uid, each in items.items() if uid != item.metadata.uid}
-        return others if kept is None else others | {item.metadata.uid: kept}
+    def deleted(self, objects: list[T]) -> None:
+        gone = {each.metadata.uid for each in objects}
+        self._set({uid: kept for uid, kept in self._kept.items() if uid not in gone})
 
-    def _set(self, items: dict[str, Kept] | None) -> None:
-        if items != self.items:
-            self.items = items
-            self._changed()
+    def listing(self) -> None:
+        self._kept = {}
+
+    def listed(self) -> None:
+        pass
+
+    def _set(self, kept: dict[str, dict[str, V]]) -> None:
+        if kept != self._kept:
+            self._kept = kept
+            self._notify()
 
 
 def _our_annotations(node: NodeObject) -> dict[str, str]:
     return {key: value for key, value in (node.metadata.annotations or {}).items() if "firstdone.dev/" in key}
-
-
-def _gpus_held(pod: PodObject) -> int | None:
-    if pod.status.phase in ("Succeeded", "Failed"):
-        return None
-    gpus = sum(amount for name, amount in pod_requests(pod.spec).items() if is_gpu_resource(name))
-    # What a claim holds is written elsewhere, so take each for a GPU.
-    return int(gpus) + len(pod.spec.resource_claims or ()) or None
 
 
 class OwnNode:
@@ -115,10 +76,10 @@ class OwnNode:
     def __init__(self, api: Api, name: str, *, changed: Callable[[], None]) -> None:
         self._api, self._name = api, name
         self._node = _Selection(
-            api, "nodes", f"metadata.name={name}", schema=NodeObject, keep=_our_annotations, changed=changed
+            api, "nodes", f"metadata.name={name}", schema=NodeObject, keep=_our_annotations, notify=changed
         )
         self._pods = _Selection(
-            api, "pods", f"spec.nodeName={name}", schema=PodObject, keep=_gpus_held, changed=changed
+            api, "pods", f"spec.nodeName={name}", schema=PodObject, keep=self._gpus_held, notify=changed
         )
 
     @property
@@ -128,14 +89,45 @@ class OwnNode:
     @property
     def annotations(self) -> Mapping[str, str] | None:
         """None while the node cannot be read, or does not exist."""
-        return next(iter((self._node.items or {}).values()), None)
+        return next(iter(self._node.items or ()), None)
 
     @property
     def gpu_holders(self) -> Mapping[str, int] | None:
-        """The GPUs allotted to each pod, by its UID. None while the pods cannot be read."""
-        return self._pods.items
+        """The GPUs allotted to pods. None while the pods cannot be read."""
+        pods = self._pods.items
+        return None if pods is None else {key: gpus for pod in pods for key, gpus in pod.items() if gpus}
 
     def annotate(self, annotations: Mapping[str, str]) -> None:
         body = {"metadata": {"annotations": dict(annotations)}}
-        path = f"/api/v1/nodes/{self._name}"
-        self._api.call("PATCH", path, query={"fieldManager": "firstdone-probe"}, body=body, timeout=REQUEST_S)
+        self._api.call(
+            "PATCH", f"/api/v1/nodes/{self._name}", query={"fieldManager": "firstdone-probe"}, body=body
+        )
+
+    def _gpus_held(self, pod: PodObject) -> dict[str, int]:
+        """A claim's go under their own names, since pods can share them. The rest go under the pod's uid."""
+        if pod.status.phase in ("Succeeded", "Failed"):
+            return {}
+        uid, names = pod.metadata.uid, [use.claim for use in claim_uses(pod)]
+        held = {uid: int(sum(gpus for name, gpus in pod_requests(pod.spec).items() if is_gpu_resource(name)))}
+        if in_place_of_requests := pod.status.extended_resource_claim_status:
+            held[uid], names = 0, [*names, in_place_of_requests.resource_claim_name]
+        for name in names:
+            if not (claim := self._claim(pod.metadata.namespace, name)):
+                held[uid] += 1
+            elif claim.devices is None:
+                held[uid] += sum(need.devices for need in claim.needs)
+            else:
+                held |= {"/".join(device): 1 for device in claim.devices if device[0].startswith("gpu.")}
+        return held
+
+    def _claim(self, namespace: str, name: str | None) -> DeviceClaim | None:
+        """Any failure but absence fails the watch of pods, so that no GPU is measured on a guess."""
+        for version in _DRA_VERSIONS if name else ():
+            path = f"/apis/resource.k8s.io/{version}/namespaces/{namespace}/resourceclaims/{name}"
+            try:
+                answer = self._api.call("GET", path)
+                return read_device_claim(msgspec.json.decode(answer, type=ResourceClaimObject))
+            except ApiError as error:
+                if error.status != NOT_FOUND:
+                    raise
+        return None

@@ -17,10 +17,10 @@ from firstdone.kube.client import Api
 from firstdone_probe import publication, updates
 from firstdone_probe.cluster import OwnNode
 from firstdone_probe.messages import Survey
+from firstdone_probe.metrics import DaemonStatus
 from firstdone_probe.models import walk
 from firstdone_probe.prober import Prober
-from firstdone_probe.schedule import Schedule, reason_to_wait
-from firstdone_probe.status import DaemonStatus, GpuAccess
+from firstdone_probe.schedule import GpuAccess, Schedule, reason_to_wait
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ FIRST_CONTACT_S = 5
 # A pause after each write lets its own echo arrive, and bounds a fight with another writer.
 WRITE_PAUSE_S = 1
 FAILED_WRITE_PAUSE_S = 10
+# Every wait of the loop that measures has a deadline well under this.
+STALLED_S = 900
 
 
 class Daemon:
@@ -51,11 +53,13 @@ class Daemon:
         self._holders: Mapping[str, int] = {}
         self._surveyed_at = float("-inf")
         self._gpu_access = GpuAccess()
+        self._moved_at = time.monotonic()
         self._writes = self._write_failures = 0
         self._wake_devices, self._wake_models, self._wake_writer = (threading.Event() for _ in range(3))
         self._node = OwnNode(api, node_name, changed=self._cluster_changed)
 
     def status(self) -> DaemonStatus:
+        is_stalled = time.monotonic() > self._moved_at + STALLED_S
         return DaemonStatus(
             profile=self._profile,
             inventory=self._inventory,
@@ -63,7 +67,7 @@ class Daemon:
             connected=self._node.connected,
             node_writes=self._writes,
             node_write_failures=self._write_failures,
-            fault=self._gpu_access.fault,
+            fault="measuring has hung; only a restart helps" if is_stalled else self._gpu_access.fault,
         )
 
     def run(self) -> None:
@@ -76,6 +80,7 @@ class Daemon:
         threading.Thread(target=self._keep_writing, daemon=True).start()
         while True:
             self._wake_devices.clear()
+            self._moved_at = time.monotonic()
             try:
                 self._look_and_measure()
             except Exception:
@@ -103,6 +108,7 @@ class Daemon:
         ready = [device for device in due if not waits[device.id]]
 
         def stop_reason() -> str | None:
+            self._moved_at = time.monotonic()
             arrived = (self._node.gpu_holders or {}).keys() - (holders or self._holders).keys()
             return "a pod that asks for a GPU arrived" if arrived else None
 
@@ -151,6 +157,8 @@ class Daemon:
         self._surveyed_at = time.monotonic()
         self._note("devices", "; ".join(survey.problems), self._surveyed_at - start)
         self._gpu_access.notice(survey)
+        if self._gpu_access.fault:
+            log.error("failing the health check: %s", self._gpu_access.fault)
         self._profile = updates.with_survey(self._profile, survey)
         self._schedule.notice(survey)
         return survey
@@ -207,4 +215,6 @@ class Daemon:
             if inventory and not walk.differs(inventory, read_inventory(standing.get(keys.MODELS, ""))):
                 inventory = None
         wanted = publication.annotations(self._profile, inventory)
+        if keys.SUMMARY in wanted and (listing := self._collectors.get("models")) and listing.error:
+            wanted[keys.SUMMARY] += f"; could not list the models: {listing.error}"
         return {key: value for key, value in wanted.items() if standing.get(key) != value}

@@ -39,8 +39,10 @@ class Survey(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     in_use: frozenset[str] = frozenset()
     partitioned: frozenset[str] = frozenset()
     problems: tuple[str, ...] = ()
-    # NVML's "Unknown Error": the container has lost its devices, and only a new container gets them back.
+    # NVML does not start, for a cause that may lie in what this container was given.
     cut_off: bool = False
+    # The version of NVIDIA's driver that the host has loaded, known without NVML.
+    kernel_module: str = ""
 
 
 class Readings(Measurements, frozen=True, kw_only=True):

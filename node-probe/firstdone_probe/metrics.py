@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import msgspec
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from firstdone.formats.profile import Device, Outcome
+from firstdone.formats.inventory import Inventory
+from firstdone.formats.profile import Device, Outcome, Profile
 from firstdone_probe.collectors import readouts
-from firstdone_probe.status import DaemonStatus
 
 PREFIX = "firstdone_probe_"
 # A scraper that connects and says nothing must not hold a thread for ever.
@@ -38,6 +39,20 @@ _COUNTERS = {
     "node_write_failures": "Patches of the node's annotations that failed.",
 }
 Sample = tuple[str, Mapping[str, str], float | None]
+
+
+class DaemonStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """A copy of the daemon's state that another thread may read."""
+
+    profile: Profile
+    inventory: Inventory | None = None
+    # Those that belong to no one device: `devices` and `models`.
+    collectors: dict[str, Outcome] = {}
+    connected: bool = False
+    node_writes: int = 0
+    node_write_failures: int = 0
+    # What only a new container can fix.
+    fault: str | None = None
 
 
 class _Exposition(Collector):

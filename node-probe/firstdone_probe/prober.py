@@ -14,7 +14,6 @@ from firstdone_probe.collectors import needing
 from firstdone_probe.host.files import ROOT
 from firstdone_probe.host.limits import read_memory
 from firstdone_probe.messages import Collected, MeasureTask, Survey, SurveyTask
-from firstdone_probe.models.stores import usual_folders
 from firstdone_probe.scratch import DEFAULT_SIZE, NoRoomError, Scratch
 from firstdone_probe.supervisor import CHILD, ChildFailedError, StoppedError, run_child
 from firstdone_probe.updates import with_result, with_skip
@@ -64,7 +63,6 @@ class Prober:
         announce: Callable[[str], None] = lambda step: None,
     ) -> Iterator[Profile]:
         """Yields the profile after each result. Pairs are measured among the GPUs that are `free`."""
-        folder = folder or next(iter(usual_folders()), None)
         with closing(Scratch(folder, size=self.size, memory=read_memory(self.root))) as scratch:
             for device in devices:
                 names = needing("link", "device") if device.link else needing("device")

@@ -1,4 +1,4 @@
-"""When each device is next to be measured, and whether it may be. Pure."""
+"""When each device is next to be measured, whether it may be, and when the probe must restart. Pure."""
 
 import random
 from collections.abc import Mapping
@@ -12,6 +12,8 @@ PERIOD_S = 24 * 3600
 JITTER = 0.1
 # After giving way, long enough for the newcomer to load its model. After a failure it doubles each time.
 RETRY_S = 300
+# One such survey may be a driver restarting.
+CUT_OFF_SURVEYS = 3
 
 
 class Schedule:
@@ -61,6 +63,32 @@ class Schedule:
             self._failures.pop(device.id, None)
             wait = self._period_s
         self._due[device.id] = now + wait
+
+
+class GpuAccess:
+    """Notices when a new container would reach GPUs that this one cannot.
+
+    A container gets its devices and the driver's libraries as it starts. A reload of systemd can take the
+    first away, and a new driver no longer matches the second. Where the GPUs never worked and the driver
+    has not changed, a restart would only make a crash loop.
+    """
+
+    def __init__(self) -> None:
+        self._worked = False
+        self._first: Survey | None = None
+        self._cut_off_surveys = 0
+
+    def notice(self, survey: Survey) -> None:
+        self._first = self._first or survey
+        self._worked |= survey.driver is not None and not survey.cut_off
+        is_new_driver = survey.kernel_module not in ("", self._first.kernel_module)
+        would_help = survey.cut_off and (self._worked or is_new_driver)
+        self._cut_off_surveys = self._cut_off_surveys + 1 if would_help else 0
+
+    @property
+    def fault(self) -> str | None:
+        lost = self._cut_off_surveys >= CUT_OFF_SURVEYS
+        return "this container cannot reach the GPUs, and only a restart can help" if lost else None
 
 
 def reason_to_wait(device: Device, survey: Survey, holders: Mapping[str, int] | None) -> str | None:

@@ -4,12 +4,15 @@ import logging
 import os
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 from typing import IO
 
 from firstdone.formats.profile import Device
 from firstdone_probe.host.limits import Memory
+from firstdone_probe.host.volumes import answer_of
 from firstdone_probe.messages import ScratchFile
+from firstdone_probe.models.stores import usual_folders
 from firstdone_probe.vendors import vendors
 
 log = logging.getLogger(__name__)
@@ -45,11 +48,14 @@ class Scratch:
         size = min(self._size, _room_in_memory(device, self._memory))
         if size < SMALLEST_SIZE:
             raise NoRoomError("too little memory for a test file; raise the probe's memory limit")
-        self._file = self._file or self._open()
+        if not self._file:
+            self._file, self._flags = answer_of(_open_in, self._folder, folder=self._folder)
         descriptor = self._file.fileno()
-        disk = shutil.disk_usage(descriptor)
-        free = disk.free + os.fstat(descriptor).st_size
-        size = min(size, _room_on_disk(free, disk.total))
+        try:
+            size = min(size, answer_of(_room_on_disk, self._file, folder=self._folder))
+        except TimeoutError:
+            self.close()
+            raise
         if size < SMALLEST_SIZE:
             raise NoRoomError(
                 "the disk is too full, or too near the kubelet's eviction threshold, for a test file"
@@ -58,18 +64,22 @@ class Scratch:
             descriptor=descriptor, size=size // SMALLEST_SIZE * SMALLEST_SIZE, flags=self._flags
         )
 
-    def _open(self) -> IO[bytes]:
-        writable = (each for each in (self._folder, _ON_DISK) if each and os.access(each, os.W_OK))
-        folder = next(writable, None) or tempfile.gettempdir()
-        log.info("timing loads on the disk that holds %s", folder)
-        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        if self._folder and self._folder.stat().st_dev != os.fstat(file.fileno()).st_dev:
-            self._flags = ("measured on another volume: the models folder is read-only",)
-        return file
-
     def close(self) -> None:
         if self._file:
-            self._file.close()
+            # Closing waits for the volume too.
+            threading.Thread(target=self._file.close, daemon=True).start()
+        self._file = None
+
+
+def _open_in(models: Path | None) -> tuple[IO[bytes], tuple[str, ...]]:
+    """The file, and the flags for a figure that is measured on it."""
+    models = models or next(iter(usual_folders()), None)
+    writable = (each for each in (models, _ON_DISK) if each and os.access(each, os.W_OK))
+    folder = next(writable, None) or tempfile.gettempdir()
+    log.info("timing loads on the disk that holds %s", folder)
+    file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    is_elsewhere = models and models.stat().st_dev != os.fstat(file.fileno()).st_dev
+    return file, ("measured on another volume: the models folder is read-only",) if is_elsewhere else ()
 
 
 def _room_in_memory(device: Device, memory: Memory) -> int:
@@ -85,6 +95,8 @@ def _room_in_memory(device: Device, memory: Memory) -> int:
     )
 
 
-def _room_on_disk(free: int, total: int) -> int:
+def _room_on_disk(file: IO[bytes]) -> int:
     """Half the way to the next threshold. One that the disk is already past cannot be the kubelet's."""
+    disk = shutil.disk_usage(file.fileno())
+    free, total = disk.free + os.fstat(file.fileno()).st_size, disk.total
     return next((int(free - share * total) // 2 for share in EVICTION_THRESHOLDS if free > share * total), 0)

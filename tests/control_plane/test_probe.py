@@ -15,7 +15,12 @@ from firstdone.demo.processes import free_port
 from firstdone.formats.inventory import read_inventory
 from firstdone.formats.profile import read_profile
 from firstdone.kube import keys
+from firstdone.kube.client import Api
+from firstdone_probe.cluster import OwnNode
 from firstdone_probe.daemon import WRITE_PAUSE_S
+from tests.builders import pod
+from tests.claims import claiming, request, resource_claim
+from tests.control_plane.observing import delete_all
 from tests.probe.machines import LOST, Gpu, Machine
 from tests.probe.models.test_walk import GGUF
 
@@ -151,6 +156,33 @@ def test_it_keeps_a_gpus_figures_across_a_restart_and_stays_off_it_while_a_pod_h
     assert probe.metric("collector_last_success_timestamp_seconds", device=gpu.uuid, collector="load") == 1000
 
 
+def test_a_claim_counts_as_the_gpus_that_it_holds(probe, plane, api):
+    claims = {
+        "eight": (request(count=8), {"devices": [f"gpu-{number}" for number in range(8)]}),
+        "exporter": (request(allocationMode="All", adminAccess=True), {"adminAccess": True}),
+        "network": (request(of="dranet"), {"driver": "dra.net"}),
+    }
+    may_watch = {"resource.kubernetes.io/admin-access": "true"}
+    api.patch("Namespace", "default", {"metadata": {"labels": may_watch}})
+    node = OwnNode(Api(plane.kubeconfig_for(probe.token)), NODE, changed=lambda: None)
+    for name, (asked, result) in claims.items():
+        claim = resource_claim(name, asked, on=NODE, **result)
+        api.create(claim)
+        api.patch("ResourceClaim", name, {"status": claim["status"]}, status=True)
+    for name, claim in (*zip(claims, claims, strict=True), ("sharing", "eight")):
+        api.create(pod(name, **claiming(claim) | {"spec": claiming(claim)["spec"] | {"nodeName": NODE}}))
+    gpu_pod(api, "last")
+
+    wait_until(lambda: 1 in (held := node.gpu_holders or {}).values() and len(held) > 8, "the last pod")
+    assert sum(node.gpu_holders.values()) == 8 + 1
+    api.delete("Pod", "eight")
+    api.delete("Pod", "last")
+    wait_until(lambda: sum(node.gpu_holders.values()) == 8, "the shared claim alone")
+    api.delete("Pod", "sharing")
+    wait_until(lambda: node.gpu_holders == {}, "no GPU to be held")
+    delete_all(api, "Pod", "ResourceClaim")
+
+
 def test_it_outlasts_an_absent_api_server_and_a_lost_gpu(probe, plane):
     gpu = Gpu(answers={"uuid": LOST})
     probe.machine.install(gpu)
@@ -158,7 +190,7 @@ def test_it_outlasts_an_absent_api_server_and_a_lost_gpu(probe, plane):
     plane.api_server.stop()
     probe.start()
 
-    wait_until(lambda: "cannot watch nodes" in probe.child.log(), "a line in the log")
+    wait_until(lambda: "watching nodes failed" in probe.child.log(), "a line in the log")
     assert probe.metric("api_server_up") == 0
     plane.api_server.start()
 

@@ -62,6 +62,10 @@ class AmdGpu:
     # The bytes of each process that KFD lists.
     processes: tuple = ()
     partitions: int = 1
+    simds: int = 1216
+    # Of the host's RAM: what KFD offers an APU, and what is used of it.
+    pool: int | None = None
+    pool_used: int = 0
     hive: int = 0
     # The KFD nodes that it reaches over PCIe. The CPU is node 0.
     peers: tuple = ()
@@ -112,6 +116,7 @@ class Machine:
         for gpu in gpus:
             card = self._plug_in(gpu, own_switch=True)
             files = {"mem_info_vram_total": gpu.memory, "mem_info_vram_used": gpu.used}
+            files["mem_info_gtt_used"] = gpu.pool_used
             files |= {"device": "0x744c", "revision": "0xc8", "product_name": gpu.name}
             files["current_compute_partition"] = "CPX" if gpu.partitions > 1 else "SPX"
             for name, value in files.items():
@@ -121,11 +126,13 @@ class Machine:
                 self.write(kfd / f"proc/{pid}/vram_{gpu.bus}0", f"{size}\n")
             for partition, number in zip(range(gpu.partitions), nodes, strict=False):
                 node = kfd / f"topology/nodes/{number}"
-                properties = {"simd_count": 1216, "location_id": gpu.bus << 8 | partition, "domain": 0}
+                properties = {"simd_count": gpu.simds, "location_id": gpu.bus << 8 | partition, "domain": 0}
                 properties |= {"drm_render_minor": 127 + number, "hive_id": gpu.hive}
                 self.write(
                     node / "properties", "".join(f"{key} {each}\n" for key, each in properties.items())
                 )
+                pool = (gpu.pool or gpu.memory) // gpu.partitions
+                self.write(node / "mem_banks/0/properties", f"heap_type 1\nsize_in_bytes {pool}\n")
                 self.write(node / "gpu_id", f"{gpu.bus}{partition}\n")
                 self.write(f"dev/dri/renderD{127 + number}", "")
                 for link, peer in enumerate(gpu.peers):

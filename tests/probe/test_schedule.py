@@ -6,8 +6,7 @@ from msgspec.structs import replace
 from firstdone.formats.profile import Device, Figure, Link, Outcome, Pair, Pcie
 from firstdone_probe import updates
 from firstdone_probe.messages import Survey
-from firstdone_probe.schedule import Schedule, reason_to_wait
-from firstdone_probe.status import GpuAccess
+from firstdone_probe.schedule import GpuAccess, Schedule, reason_to_wait
 
 HOUR = 3600
 ONE, TWO = (Device(id=f"GPU-{n}", kind="cuda", name="GPU", bus_id=f"0000:0{n}:00.0") for n in (1, 2))
@@ -87,14 +86,32 @@ def test_a_gpu_is_free_only_if_no_pod_could_be_holding_it(holders, in_use, free)
     assert [device for device in survey.devices if not reason_to_wait(device, survey, holders)] == free
 
 
+SURVEYS = {
+    "ok": replace(SURVEY, kernel_module="580"),
+    "cut-off": Survey(cut_off=True, kernel_module="580"),
+    "unloaded": Survey(cut_off=True),
+    "upgraded": Survey(cut_off=True, kernel_module="590"),
+    "amd": Survey(cut_off=True, driver="amdgpu 6.14"),
+}
+
+
 @pytest.mark.parametrize(
     ("history", "restart"),
-    [("ok lost lost lost", True), ("ok lost lost ok lost", False), ("lost " * 5, False)],
+    [
+        ("ok cut-off cut-off cut-off", True),
+        ("ok unloaded upgraded upgraded", True),
+        ("unloaded unloaded cut-off cut-off cut-off", True),
+        ("cut-off unloaded upgraded upgraded upgraded", True),
+        ("ok cut-off cut-off ok cut-off", False),
+        ("cut-off " * 5, False),
+        ("unloaded " * 5, False),
+        ("amd " * 5, False),
+    ],
 )
-def test_a_restart_is_asked_for_only_when_gpus_that_worked_stay_cut_off(history, restart):
+def test_a_restart_is_asked_for_only_when_a_new_container_would_fare_better(history, restart):
     access = GpuAccess()
     for step in history.split():
-        access.notice(SURVEY if step == "ok" else Survey(cut_off=True))
+        access.notice(SURVEYS[step])
     assert bool(access.fault) == restart
 
 

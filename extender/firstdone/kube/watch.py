@@ -1,26 +1,61 @@
 """Listing and watching one kind of object, for ever, whatever the API server does."""
 
 import logging
+import random
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from firstdone.cluster.kinds import Kind, Related, T
 from firstdone.kube.client import Api, ApiError, ListMeta, Page, WatchEvent
+from firstdone.kube.objects import Meta
 
 log = logging.getLogger(__name__)
 
 # Bounds the memory that a list takes, whatever the size of the cluster.
 PAGE = 500
-# The server ends each watch after this long. One that outlasts it has gone silent, which nothing else shows.
-WATCH_S = 10
-SILENCE_S = WATCH_S + 3.0
-RETRY_S = (0.2, 0.5, 1.0, 2.0, 2.0, 2.0, 5.0)
 FORBIDDEN, NOT_FOUND, GONE = 403, 404, 410
 # A kind that the cluster does not have, such as another scheduler's PodGroup, is looked for this often.
 ABSENT_S = 60.0
+
+
+class HasMeta(Protocol):
+    """Any Kubernetes object."""
+
+    @property
+    def metadata(self) -> Meta: ...
+
+
+T = TypeVar("T", bound=HasMeta)
+T_co = TypeVar("T_co", bound=HasMeta, covariant=True)
+
+
+class Watchable(Protocol[T_co]):
+    """A collection that the API server lists and watches."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def path(self) -> str: ...
+    @property
+    def schema(self) -> type[T_co]: ...
+
+
+class Pace(NamedTuple):
+    """How often a watch turns to the API server."""
+
+    # The server ends each watch after this long.
+    watch_s: int
+    # One that lasts this long has gone silent, which nothing else shows.
+    silence_s: float
+    # The longest pause after each failure in a row.
+    retry_s: tuple[float, ...]
+
+
+PROMPT = Pace(10, 13, (0.2, 0.5, 1, 2, 2, 2, 5))
+# For a program that runs on every node.
+SPARING = Pace(300, 320, (1, 2, 4, 8, 16, 30))
 
 
 class _Bookmark(msgspec.Struct):
@@ -41,19 +76,21 @@ class WatchListener(Protocol[T]):
         """The list is whole: what it did not mention is gone."""
 
 
-def list_pages(api: Api, kind: Kind[T]) -> Iterator[tuple[list[T], str]]:
+def list_pages(api: Api, kind: Watchable[T], selector: str = "") -> Iterator[tuple[list[T], str]]:
     """Each page's objects, and the version from which to watch."""
-    rest = ""
+    query: dict[str, Any] = {"limit": PAGE}
+    if selector:
+        # Version 0 is served from the API server's cache, where finding one node's pods is cheap.
+        query |= {"fieldSelector": selector, "resourceVersion": "0"}
     while True:
-        page = msgspec.json.decode(
-            api.call("GET", kind.path, query={"limit": PAGE, "continue": rest}), type=Page
-        )
+        page = msgspec.json.decode(api.call("GET", kind.path, query=query), type=Page)
         yield [found for raw in page.items or () if (found := _decoded(raw, kind))], page.metadata.version
-        if not (rest := page.metadata.rest):
+        if not page.metadata.rest:
             return
+        query["continue"] = page.metadata.rest
 
 
-def _decoded(raw: msgspec.Raw, kind: Kind[T]) -> T | None:
+def _decoded(raw: msgspec.Raw, kind: Watchable[T]) -> T | None:
     """One odd object must not blind the watch to all the others."""
     try:
         return msgspec.json.decode(raw, type=kind.schema)
@@ -66,8 +103,18 @@ class Watch(Generic[T]):
     """Tells a listener of every change to one kind, and knows whether it is up to date."""
 
     def __init__(
-        self, api: Api, kind: Kind[T], listener: WatchListener[T], *, clock: Callable[[], float]
+        self,
+        api: Api,
+        kind: Watchable[T],
+        listener: WatchListener[T],
+        *,
+        clock: Callable[[], float],
+        selector: str = "",
+        pace: Pace = PROMPT,
+        caught_up: Callable[[], None] = lambda: None,
     ) -> None:
+        """`selector` is a field selector. `caught_up` is called when the watch becomes fresh."""
+        self._selector, self._pace, self._caught_up = selector, pace, caught_up
         self.kind, self._api, self._listener, self._clock = kind, api, listener, clock
         self.synced = threading.Event()
         # The cluster does not have the kind.
@@ -80,9 +127,8 @@ class Watch(Generic[T]):
 
     @property
     def fresh(self) -> bool:
-        return (
-            self.synced.is_set() and not self._failures_in_a_row and self._clock() - self._heard < SILENCE_S
-        )
+        is_heard = self._clock() - self._heard < self._pace.silence_s
+        return self.synced.is_set() and not self._failures_in_a_row and is_heard
 
     @property
     def tried(self) -> bool:
@@ -107,16 +153,14 @@ class Watch(Generic[T]):
             except Exception as error:
                 if stop.is_set():
                     return
-                if (
-                    isinstance(error, ApiError)
-                    and error.status == NOT_FOUND
-                    and isinstance(self.kind, Related)
-                ):
+                # Every cluster has the core kinds.
+                if isinstance(error, ApiError) and error.status == NOT_FOUND and "/apis/" in self.kind.path:
                     self._absent()
                     stop.wait(ABSENT_S)
                     continue
                 self._failed(error)
-                stop.wait(RETRY_S[min(self._failures_in_a_row, len(RETRY_S)) - 1])
+                # Spread out, so that many watches do not return all at once.
+                stop.wait(self._pace.retry_s[: self._failures_in_a_row][-1] * random.uniform(0.5, 1))
 
     def _failed(self, error: Exception) -> None:
         expected = isinstance(error, ApiError)
@@ -139,21 +183,19 @@ class Watch(Generic[T]):
     def _list(self) -> None:
         self._listener.listing()
         latest = ""
-        for objects, version in list_pages(self._api, self.kind):
+        for objects, version in list_pages(self._api, self.kind, self._selector):
             self._listener.changed(objects)
             latest = version
         self._listener.listed()
         self._version, self.absent = latest, False
         self._alive()
-        self.synced.set()
 
     def _watch(self) -> None:
-        query: dict[str, Any] = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": WATCH_S}
+        query: dict[str, Any] = {"watch": "true", "allowWatchBookmarks": "true"}
+        query |= {"resourceVersion": self._version, "fieldSelector": self._selector}
         # After a failure, a short watch soon proves that the view is whole again.
-        query |= {"resourceVersion": self._version} | (
-            {"timeoutSeconds": 1} if self._failures_in_a_row else {}
-        )
-        for lines in self._api.stream(self.kind.path, query=query, timeout=SILENCE_S):
+        query["timeoutSeconds"] = 1 if self._failures_in_a_row else self._pace.watch_s
+        for lines in self._api.stream(self.kind.path, query=query, timeout=self._pace.silence_s):
             for line in lines:
                 self._take(msgspec.json.decode(line, type=WatchEvent))
             self._heard = self._clock()
@@ -171,4 +213,8 @@ class Watch(Generic[T]):
     def _alive(self) -> None:
         if self._failures_in_a_row:
             log.info("watching %s again", self.kind.name)
+        was_fresh = self.fresh
         self._failures_in_a_row, self._heard, self.forbidden = 0, self._clock(), False
+        self.synced.set()
+        if not was_fresh:
+            self._caught_up()

@@ -1,10 +1,11 @@
 """Finding the models in a tree of folders, for a bounded amount of work that its branches share evenly."""
 
+import heapq
 import os
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Generator, Iterable, Iterator
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from firstdone.models.checkpoints.disk import DiskFolder, plain_file
 from firstdone.models.checkpoints.folders import contents
@@ -16,7 +17,6 @@ from firstdone.models.checkpoints.forms import (
     repository_models,
 )
 from firstdone_probe.models.stores import ollama_model, ollama_name
-from firstdone_probe.models.turns import Steps, in_turns, run
 
 # Room for a cache under a home folder on the mount, without walking a data set that lies beside it.
 MOST_DEPTH = 6
@@ -30,6 +30,10 @@ FEW_FILES = 16
 _SKIPPED = frozenset({".git", ".locks", "lost+found"})
 # An Ollama manifest lies under its registry, its namespace and its model.
 _MANIFEST_DEPTH = 4
+
+T = TypeVar("T")
+# Work that pauses after each step to say what the step cost, and ends with a result.
+Steps = Generator[int, None, T]
 
 
 class Found(NamedTuple):
@@ -47,6 +51,17 @@ class _Way(NamedTuple):
     links: int = 0
 
 
+def _in_turns(branches: Iterable[Steps[None]]) -> Steps[None]:
+    """Each step goes to the branch that has spent least. A branch may share its own turns in the same way."""
+    waiting: list[tuple[int, int, Steps[None]]] = []
+    fresh = ((0, place, branch) for place, branch in enumerate(branches))
+    while turn := next(fresh, None) or (heapq.heappop(waiting) if waiting else None):
+        spent, place, branch = turn
+        if (cost := next(branch, None)) is not None:
+            heapq.heappush(waiting, (spent + cost, place, branch))
+            yield cost
+
+
 class Search:
     """One pass over a tree, and whether it missed anything. Raises OSError if `top` cannot be read."""
 
@@ -55,7 +70,8 @@ class Search:
         self._found: list[tuple[Path, Found]] = []
         # Of each folder that a link has led to.
         self._has_weights: dict[tuple[int, int], bool] = {}
-        self.complete = run(self._folder(top, _Way()), BUDGET) and not self._missed
+        has_ended = all(spent <= BUDGET for spent in accumulate(self._folder(top, _Way())))
+        self.complete = has_ended and not self._missed
         # Of two with one name the first is kept, which must not depend on whose turn came first.
         self.models = [found for _, found in sorted(self._found, key=lambda each: each[0])]
 
@@ -63,7 +79,7 @@ class Search:
         self._found += [(place, Found(name, weights)) for name, weights in models.items() if weights.size]
 
     def _each(self, branches: Iterator[Steps[None]]) -> Steps[None]:
-        return in_turns(map(self._or_missed, branches))
+        return _in_turns(map(self._or_missed, branches))
 
     def _or_missed(self, steps: Steps[None]) -> Steps[None]:
         try:

@@ -1,5 +1,6 @@
 """The models on the node, and how much of each is in RAM. It reads headers, and never weights."""
 
+import os
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from firstdone.models.checkpoints.forms import Checkpoint
 from firstdone.models.checkpoints.shapes import shape_of
 from firstdone.models.names import LONGEST_NAME
 from firstdone_probe.host.pagecache import cached_share
+from firstdone_probe.host.volumes import answer_of
 from firstdone_probe.models.search import Search
 from firstdone_probe.models.stores import usual_folders
 
@@ -28,10 +30,19 @@ SHAPES_SHARE = 0.25
 MOST_MODELS = 1000
 # A smaller change in the cached share moves an estimate too little to be worth a write.
 CACHED_STEP = 0.1
+# In multiples of the patience for one request: two minutes.
+SLOWEST_SEARCH = 8
 
 
 def collect(models_dir: Path | None) -> Inventory:
-    """Raises OSError if `models_dir` itself cannot be read."""
+    """Raises OSError if `models_dir` itself cannot be read, or if anything in it hangs."""
+    if models_dir:
+        # No cache answers this one, so a hang shows without the long wait that a slow search needs.
+        answer_of(os.statvfs, models_dir, folder=models_dir)
+    return answer_of(_collect, models_dir, folder=models_dir, requests=SLOWEST_SEARCH)
+
+
+def _collect(models_dir: Path | None) -> Inventory:
     searches = [Search(top) for top in ([models_dir] if models_dir else usual_folders())]
     found: dict[str, Checkpoint] = {}
     for name, weights in (each for search in searches for each in search.models):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from firstdone.formats.profile import DEVICE_KINDS, Device, DeviceKind
 from firstdone_probe.backend import Backend, Monitor
+from firstdone_probe.host.files import read_text
 from firstdone_probe.messages import Survey
 from firstdone_probe.plugins import plugins
 
@@ -52,4 +53,5 @@ def survey(root: Path) -> Survey:
         partitioned=frozenset(card for each in found for card in each.partitioned),
         problems=tuple(problem for each in found for problem in each.problems),
         cut_off=any(each.cut_off for each in found),
+        kernel_module=read_text(root / "sys/module/nvidia/version"),
     )

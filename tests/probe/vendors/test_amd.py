@@ -18,7 +18,8 @@ from tests.probe.machines import GIB, AmdGpu
 from tests.probe.vendors.test_nvidia import said
 
 RADEON = {"name": None, "memory": 24 * GIB, "card": (4, 16)}
-RYZEN_GRAPHICS = AmdGpu(name=None, bus=0x1A, memory=GIB // 2)
+RYZEN_GRAPHICS = AmdGpu(name=None, bus=0x1A, memory=GIB // 2, pool=32 * GIB, simds=4)
+STRIX_HALO = {"name": None, "memory": GIB // 2, "pool": 110 * GIB, "simds": 80}
 NODES = "sys/class/kfd/kfd/topology/nodes"
 
 
@@ -53,6 +54,11 @@ class TestAmdDevices:
     def test_the_graphics_in_a_processor_are_no_card(self, look):
         assert look(RYZEN_GRAPHICS) == look()
 
+    @pytest.mark.parametrize("set_aside", [0, GIB // 2, 8 * GIB])
+    def test_an_apu_has_the_ram_that_kfd_offers_and_no_link(self, look, set_aside):
+        apu, _ = look(AmdGpu(**STRIX_HALO | {"memory": set_aside})).devices
+        assert (apu.memory_bytes, apu.unified, apu.link) == (110 * GIB, True, None)
+
     def test_the_link_is_the_slots_and_not_that_of_the_switch_inside_the_card(self, look):
         link = look(AmdGpu(**RADEON, slot=(3, 4))).devices[0].link
 
@@ -84,6 +90,8 @@ class TestAmdDevices:
         pytest.param(AmdGpu(processes=(2**20,)), None, id="a process that works on another card"),
         pytest.param(AmdGpu(processes=(200 * 2**20,)), "it is in use", id="a process"),
         pytest.param(AmdGpu(used=5 * GIB), "it is in use", id="a Vulkan engine"),
+        pytest.param(AmdGpu(**STRIX_HALO), None, id="an idle APU"),
+        pytest.param(AmdGpu(**STRIX_HALO, pool_used=40 * GIB), "it is in use", id="Vulkan on an APU"),
         pytest.param(AmdGpu(partitions=8), "it is split into partitions", id="partitions"),
     ],
 )

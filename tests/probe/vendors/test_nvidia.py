@@ -93,10 +93,15 @@ class TestNvidiaDevices:
         found = look(Gpu(answers={"uuid": f"error {pynvml.NVML_ERROR_NO_PERMISSION}"}))
         assert (len(found.devices), found.problems) == (1, ())
 
-    def test_a_container_cut_off_from_the_driver_knows_it(self, machine):
-        machine.answer("count", f"error {pynvml.NVML_ERROR_UNKNOWN}")
+    @pytest.mark.parametrize(
+        ("code", "cause"), [(999, "Unknown Error"), (18, "version mismatch"), (9, "Driver Not Loaded")]
+    )
+    def test_a_container_cut_off_from_the_driver_knows_it(self, machine, code, cause):
+        machine.answer("count", f"error {code}")
+        machine.write("sys/module/nvidia/version", "590.48.01\n")
         found = survey(machine.root)
-        assert (found.cut_off, found.problems) == (True, ("NVML: Unknown Error",))
+        assert (found.cut_off, found.kernel_module) == (True, "590.48.01")
+        assert cause in found.problems[0]
 
 
 BUSY = {

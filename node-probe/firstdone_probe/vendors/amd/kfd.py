@@ -7,13 +7,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from firstdone.formats.profile import Device, Pcie
+from firstdone_probe.backend import Usage
 from firstdone_probe.host.files import read_int, read_text
 from firstdone_probe.host.pci import read_link, read_route
-from firstdone_probe.usage import Usage
 
 KFD = "sys/class/kfd/kfd"
-# The graphics in a Ryzen are a node too. They drive a display, from at most this much of the host's RAM.
+# The graphics in any Ryzen are a node too. With so little memory, or under 12 compute units, they are
+# there to drive a display.
 DISPLAY_ADAPTER_BYTES = 4 * 2**30
+LEAST_SIMDS = 24
 # A process keeps a little on every card that it can see, and far more on one that it works on.
 PROCESS_BYTES = 32 * 2**20
 _NAMES = "share/libdrm/amdgpu.ids"
@@ -33,10 +35,12 @@ class KfdCard:
         self.render_node = f"dev/dri/renderD{properties.get('drm_render_minor')}"
         # Equal on cards that Infinity Fabric joins; 0 on others.
         self.hive = properties.get("hive_id", 0)
-
-    @property
-    def memory_bytes(self) -> int:
-        return read_int(self._pci / "mem_info_vram_total") or 0
+        self.simds = properties.get("simd_count", 0)
+        own = read_int(self._pci / "mem_info_vram_total") or 0
+        banks = node.glob("mem_banks/*") if self._pci.exists() else ()
+        pool = sum(_read_properties(bank).get("size_in_bytes", 0) for bank in banks)
+        # An APU's own memory is what the firmware sets aside. KFD gives it the host's RAM if that is more.
+        self.memory_bytes, self.unified = max(own, pool), pool > own
 
     @property
     def can_be_opened(self) -> bool:
@@ -54,7 +58,8 @@ class KfdCard:
             name=read_text(self._pci / "product_name") or self._listed_name(),
             memory_bytes=self.memory_bytes,
             bus_id=self.bus_id,
-            link=replace(read_route(self.bus_id, self._root), idle=idle),
+            unified=self.unified,
+            link=None if self.unified else replace(read_route(self.bus_id, self._root), idle=idle),
         )
 
     def _listed_name(self) -> str:
@@ -70,7 +75,7 @@ class KfdCard:
 
     def usage(self) -> Usage:
         """KFD lists the processes of every container. A desktop, or a Vulkan engine, shows only as memory."""
-        used = read_int(self._pci / "mem_info_vram_used")
+        used = read_int(self._pci / ("mem_info_gtt_used" if self.unified else "mem_info_vram_used"))
         held = (read_int(each) or 0 for each in (self._root / KFD).glob(f"proc/*/vram_{self._gpu_id}"))
         return Usage(tuple(size for size in held if size >= PROCESS_BYTES), used)
 
@@ -93,7 +98,8 @@ def compute_nodes(root: Path) -> list[KfdCard]:
 def find_cards(root: Path) -> list[KfdCard]:
     """One node for each card that could run a model, by address."""
     first = {node.bus_id: node for node in reversed(compute_nodes(root))}
-    return [card for _, card in sorted(first.items()) if card.memory_bytes > DISPLAY_ADAPTER_BYTES]
+    cards = (card for _, card in sorted(first.items()))
+    return [card for card in cards if card.memory_bytes > DISPLAY_ADAPTER_BYTES and card.simds >= LEAST_SIMDS]
 
 
 def _read_properties(folder: Path) -> dict[str, int]:

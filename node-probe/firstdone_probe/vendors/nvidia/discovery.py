@@ -7,16 +7,21 @@ from pathlib import Path
 import pynvml
 from msgspec.structs import replace
 
-from firstdone.formats.profile import Device, Pcie
+from firstdone.formats.profile import Device, P2PObstacle, Pair, Pcie
 from firstdone_probe.host.files import read_fields
 from firstdone_probe.host.limits import read_memory
 from firstdone_probe.host.pci import read_route
 from firstdone_probe.messages import Survey
-from firstdone_probe.vendors.nvidia.nvml import NvmlCard, driver_version, open_cards
-from firstdone_probe.vendors.nvidia.topology import choose_path
+from firstdone_probe.vendors.nvidia.nvml import SWITCH, NvmlCard, driver_version, open_cards
 
 _INTEGRATED = re.compile(r"\b(GB10|Orin|Thor|Tegra)\b")
 _PLACEHOLDER_LINK = Pcie(generation=1, width=1)
+# The first follows a reload of systemd, and the others a change of driver.
+_CUT_OFF = (
+    pynvml.NVML_ERROR_UNKNOWN,
+    pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH,
+    pynvml.NVML_ERROR_DRIVER_NOT_LOADED,
+)
 
 
 def survey_cards(root: Path) -> Survey:
@@ -24,8 +29,8 @@ def survey_cards(root: Path) -> Survey:
         return _survey(root)
     except pynvml.NVMLError as error:
         if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
-            return Survey()
-        return Survey(problems=(f"NVML: {error}",), cut_off=error.value == pynvml.NVML_ERROR_UNKNOWN)
+            return Survey(cut_off=True)
+        return Survey(problems=(f"NVML: {error}",), cut_off=error.value in _CUT_OFF)
 
 
 def _survey(root: Path) -> Survey:
@@ -46,7 +51,7 @@ def _survey(root: Path) -> Survey:
     return Survey(
         devices=tuple(device for _, device in healthy),
         pairs=tuple(
-            choose_path(one, other, amd_host=amd_host, gpus=len(healthy))
+            _choose_path(one, other, amd_host=amd_host, gpus=len(healthy))
             for (one, _), (other, _) in combinations(healthy, 2)
         ),
         driver=driver_version(),
@@ -75,3 +80,31 @@ def _describe(card: NvmlCard, root: Path, *, idle: bool) -> Device:
         generation=best.generation or route.card.generation, width=route.card.width or best.width
     )
     return replace(device, link=replace(route, card=card_link, idle=now if idle else Pcie()))
+
+
+def _choose_path(one: NvmlCard, other: NvmlCard, *, amd_host: bool, gpus: int) -> Pair:
+    """The path that NCCL would choose between two GPUs, and what rules out a better one."""
+    devices = (one.uuid, other.uuid)
+    status = one.p2p_status(other)
+    refused = status not in (pynvml.NVML_P2P_STATUS_OK, pynvml.NVML_P2P_STATUS_UNKNOWN, None)
+    switched = SWITCH in one.nvlink_ends and SWITCH in other.nvlink_ends
+    if (switched or other.bus_id in one.nvlink_ends) and not refused:
+        return Pair(devices=devices, path="nvlink", through_switch=switched)
+
+    ancestor = one.common_ancestor(other)
+    # NCCL keeps P2P below the host bridge, except between the only two GPUs of an AMD machine.
+    may_cross_host = amd_host and gpus <= 2
+    too_far = ancestor is not None and ancestor > pynvml.NVML_TOPOLOGY_MULTIPLE and not may_cross_host
+    if status == pynvml.NVML_P2P_STATUS_OK and not too_far:
+        return Pair(devices=devices, path="p2p")
+
+    # A stock driver blames the chipset when it withholds P2P from a consumer card.
+    board_refuses = status == pynvml.NVML_P2P_STATUS_IOH_TOPOLOGY_NOT_SUPPORTED or (
+        status == pynvml.NVML_P2P_STATUS_CHIPSET_NOT_SUPPORTED and "GeForce" not in one.name
+    )
+    obstacles: list[P2PObstacle] = []
+    if refused and not board_refuses:
+        obstacles.append("driver")
+    if too_far or board_refuses:
+        obstacles.append("topology")
+    return Pair(devices=devices, path="shm", p2p_obstacles=tuple(obstacles))

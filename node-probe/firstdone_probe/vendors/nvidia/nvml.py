@@ -7,8 +7,8 @@ from typing import Any
 import pynvml
 
 from firstdone.formats.profile import Pcie
+from firstdone_probe.backend import DESKTOP_BYTES, HEADLESS_BYTES, Usage
 from firstdone_probe.host.pci import sysfs_address
-from firstdone_probe.usage import DESKTOP_BYTES, HEADLESS_BYTES, Usage
 
 # The binding's constant for the first is a tuple by mistake, and passing it raises.
 _P2P_READ, _P2P_WRITE = 0, 1
