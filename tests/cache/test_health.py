@@ -7,7 +7,7 @@ import pytest
 
 from firstdone.cache.health import FIRST_PAUSE_S, LONGEST_PAUSE_S, NodeHealth
 from firstdone.kube.objects import PodObject
-from tests.builders import NOW, timestamp
+from tests.builders import NOW, node, pod, snapshot_of, timestamp
 
 PLUGIN_DOWN = "Allocate failed due to rpc error: code = Unavailable desc = connection refused"
 NODE_FULL = "Allocate failed due to requested number of devices unavailable for nvidia.com/gpu"
@@ -40,8 +40,8 @@ def started(name, at, **options):
 
 def failure(*pods, now=NOW):
     health = NodeHealth()
-    for pod in pods:
-        health.note(pod, NOW)
+    for each in pods:
+        health.note(each, NOW)
     return health.failing(now).get("n")
 
 
@@ -101,3 +101,8 @@ def test_what_a_tenant_could_bring_about_binds_others_only_if_it_befalls_them_to
 
 def test_one_container_that_does_not_start_is_not_enough():
     assert failure(ended("p", "StartError", NO_DRIVER)) is None
+
+
+def test_a_fleet_file_tells_of_a_failing_node():
+    refusal = pod(on="n", status={"phase": "Failed", "reason": "UnexpectedAdmissionError"})
+    assert snapshot_of(node("n"), refusal).health.failing(NOW)["n"].reason == "its kubelet refuses GPU pods"

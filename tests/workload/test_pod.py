@@ -72,3 +72,12 @@ def test_a_share_as_people_type_it(text):
 def test_a_bad_share_is_a_warning_and_counts_as_one(text, caplog):
     assert shares(text) == {}
     assert "namespace team has a share of 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "since"),
+    [(timestamp(NOW - 40), NOW - 40), (timestamp(0), NOW - 100), (timestamp(NOW + 9), NOW), ("soon", None)],
+)
+def test_the_moment_of_a_first_hold_counts_only_within_the_pods_life(text, since):
+    meta = labelled({}) | {"annotations": {"firstdone.dev/held-since": text}}
+    assert read(meta=meta).scheduling.held_since == since

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from firstdone.cache.cache import Cache
 from firstdone.cluster import config_map
+from firstdone.cluster.credentials import scrubbed_record
 from firstdone.cluster.files import Document, convert, each_document
 from firstdone.cluster.kinds import (
     CLAIMS,
@@ -71,9 +72,9 @@ def objects_in(documents: Iterable[Document]) -> Objects:
                 objects.priority_classes.append(convert(document, PriorityClassObject))
             case kind if related := related_kind(kind, str(document.get("apiVersion"))):
                 objects.related.setdefault(related, []).append(convert(document, related.schema))
-            case _ if config_map.is_speeds(document):
+            case _ if config_map.SPEEDS.matches(document):
                 objects.speeds = config_map.Stored(document)
-            case _ if config_map.is_history(document):
+            case _ if config_map.HISTORY.matches(document):
                 objects.history = config_map.Stored(document)
     return objects
 
@@ -105,7 +106,7 @@ def objects_in_cluster(api: Api, *, pods: bool = True) -> Objects:
 
 def read_speeds(api: Api, objects: Objects) -> None:
     try:
-        objects.speeds = config_map.fetch(api)
+        objects.speeds = config_map.SPEEDS.fetch(api)
     except ApiError as error:
         log.warning("estimating without what was learned: %s", error)
 
@@ -134,7 +135,7 @@ def build_cache(objects: Objects, settings: Settings, now: float) -> Cache:
         cache.use_speeds(objects.speeds.table(), now)
     except UnreadableError as error:
         log.warning(
-            "estimating without what was learned, since %s cannot be read: %s", config_map.NAME, error
+            "estimating without what was learned, since %s cannot be read: %s", config_map.SPEEDS, error
         )
     for node in _taken(objects.nodes):
         cache.put_node(read_node(node), now)
@@ -145,8 +146,9 @@ def build_cache(objects: Objects, settings: Settings, now: float) -> Cache:
     cache.devices.trouble = _trouble(DRA, objects.forbidden)
     classes = PriorityClasses(objects.priority_classes, objects.pods)
     for pod in map(classes.admit, _taken(objects.pods)):
+        cache.health.note(pod, now)
         if not has_finished(pod):
-            cache.put_pod(read_in(cache, pod, now), now, record_on(pod))
+            cache.put_pod(read_in(cache, pod, now), now)
     return cache
 
 
@@ -178,9 +180,9 @@ def _taken(items: list[T]) -> Iterator[T]:
 
 
 def record_on(pod: PodObject) -> Record | None:
-    """The pod's `estimate` annotation. One that cannot be read is estimated again."""
+    """The pod's `estimate` annotation. Its owner can edit it, so it must change nothing for others."""
     text = (pod.metadata.annotations or {}).get(keys.ESTIMATE)
     try:
-        return read_record(text) if text else None
+        return scrubbed_record(read_record(text)) if text else None
     except UnreadableError:
         return None

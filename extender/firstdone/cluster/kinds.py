@@ -19,7 +19,6 @@ from firstdone.workload.storage import read_claim, read_storage_class, read_volu
 
 log = logging.getLogger(__name__)
 
-SHARE = keys.PREFIX + "share"
 LEAST_SHARE, MOST_SHARE = 0.001, 1e6
 
 
@@ -77,7 +76,7 @@ def _read_job(job: related.JobObject) -> JobLimits:
 
 
 def _read_share(namespace: related.NamespaceObject) -> float | None:
-    if (text := (namespace.metadata.annotations or {}).get(SHARE)) is None:
+    if (text := (namespace.metadata.annotations or {}).get(keys.SHARE)) is None:
         return None
     with suppress(ValueError):
         if LEAST_SHARE <= (share := float(text.strip().strip("\"'").lower().removesuffix("x"))) <= MOST_SHARE:
@@ -85,7 +84,7 @@ def _read_share(namespace: related.NamespaceObject) -> float | None:
     log.warning(
         "namespace %s has a share of 1, since its %s is %s: write a number from %g to %d, such as 2 or 0.5",
         namespace.metadata.name,
-        SHARE,
+        keys.SHARE,
         quoted(text),
         LEAST_SHARE,
         MOST_SHARE,

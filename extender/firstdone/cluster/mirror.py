@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.volumes import Key
-from firstdone.cluster.contents import read_in, record_on
+from firstdone.cluster.contents import read_in
 from firstdone.cluster.kinds import RELATED, Related
 from firstdone.formats.record import Record
 from firstdone.kube.objects import NodeObject, PodObject
@@ -166,10 +166,13 @@ class Mirror:
 
     def remove_node(self, name: str) -> None:
         self._cache.remove_node(name)
+        self._cache.health.forget(name)
         self._observer.node_gone(name)
 
     def put_pod(self, source: PodObject) -> None:
         cache, now, uid = self._cache, self._clock(), pod_uid(source)
+        if cache.health.note(source, now):
+            cache.revision += 1
         if has_finished(source):
             self._observer.pod_finished(source)
             cache.remove_pod(uid, now)
@@ -183,7 +186,7 @@ class Mirror:
             cache.put_pod(pod, now)
         else:
             cache.release(uid)
-            cache.put_pod(pod, now, (old and self._observer.pod_bound(pod)) or record_on(source))
+            cache.put_pod(pod, now, self._observer.pod_bound(pod) if old else None)
 
     def remove_pod(self, uid: str) -> None:
         self._observer.pod_gone(uid)

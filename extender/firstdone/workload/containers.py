@@ -54,11 +54,12 @@ class Suspicion(NamedTuple):
 class Run(NamedTuple):
     """How far a pod has come on its node, by the API server's clock."""
 
-    bound: float | None = None
+    bound: float | None
     # Of the current try of the containers that do its work.
-    started: float | None = None
-    stall: Stall | None = None
-    suspicion: Suspicion | None = None
+    started: float | None
+    stall: Stall | None
+    suspicion: Suspicion | None
+    container: str
 
 
 def seconds(moment: datetime | None) -> float | None:
@@ -88,19 +89,29 @@ def read_run(pod: PodObject) -> Run:
     ]
     starts = [each.started_at.timestamp() - lead for each in tries if each and each.started_at]
     started = max(starts) if starts and all(tries) else None
+    stall = None if pod.metadata.deletion_timestamp else _stall(pod, working, started)
+    suspicion = _suspicion(pod, working, bound, started, has_sandbox="PodReadyToStartContainers" in met)
+    return Run(bound, started, stall, suspicion, working[0].name if working else "")
+
+
+def _suspicion(
+    pod: PodObject,
+    working: list[ContainerStatus],
+    bound: float | None,
+    started: float | None,
+    *,
+    has_sandbox: bool,
+) -> Suspicion | None:
     if deleted_by := seconds(pod.metadata.deletion_timestamp):
-        return Run(bound, started, suspicion=Suspicion(Stall.TERMINATING, since=deleted_by + _STOPPING_S))
-    if stall := _stall(pod, working, started):
-        return Run(bound, started, stall)
+        return Suspicion(Stall.TERMINATING, since=deleted_by + _STOPPING_S)
     if started:
-        return Run(bound, started, suspicion=_relapse(working, started))
+        return _relapse(working, started)
     everything = (*pod.status.init_container_statuses, *pod.status.container_statuses)
-    # With its volumes and its network a pod is pulling its image, which may rightly take long.
     is_creating = everything and all(each.state.waiting and not each.restart_count for each in everything)
-    since = bound or seconds(pod.metadata.creation_timestamp)
-    if since and is_creating and "PodReadyToStartContainers" not in met:
-        return Run(bound, suspicion=Suspicion(Stall.SANDBOX, since=since + _MOUNTING_S))
-    return Run(bound)
+    # With its volumes and its network a pod is pulling its image, which may rightly take long.
+    if is_creating and not has_sandbox and (since := bound or seconds(pod.metadata.creation_timestamp)):
+        return Suspicion(Stall.SANDBOX, since=since + _MOUNTING_S)
+    return None
 
 
 def _is_over(pod: PodObject, status: ContainerStatus) -> bool:

@@ -7,12 +7,14 @@ from typing import Literal
 import msgspec
 
 from firstdone.kube import keys
+from firstdone.kube.moments import parse_moment, unix_time
 from firstdone.kube.objects import Affinity, LabelSelector, Meta, NodeSelector, PodObject, PodSpec, Toleration
-from firstdone.kube.quantities import BadValueError
+from firstdone.kube.quantities import LONGEST_QUANTITY, BadValueError
 from firstdone.workload.annotations import pod_values
 from firstdone.workload.containers import Stall, Suspicion, read_run, seconds
 from firstdone.workload.description import describe_work
 from firstdone.workload.gangs import Gang, GangMark, read_gangs, read_mark
+from firstdone.workload.progress import parse_progress
 from firstdone.workload.resources import Ask, gpus_in, pod_requests
 from firstdone.workload.storage import Claim, claim_name, read_claim
 from firstdone.workload.workload import Workload
@@ -114,6 +116,9 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # Ask `stall_of`, which weighs both.
     stall: Stall | None = None
     suspicion: Suspicion | None = None
+    # The container with its GPUs, and the steps done and in all by its annotation. Only once it is bound.
+    container: str = ""
+    progress: tuple[float, float] | None = None
     # When its grace period ends, if it is being deleted.
     deleted_by: float | None = None
     # Pods with these labels may not run beside it.
@@ -177,6 +182,7 @@ def read_asking(
         if work and selection:
             work = msgspec.structs.replace(work, selection=selection)
     run, created = read_run(pod), seconds(meta.creation_timestamp) or (previous.created if previous else now)
+    said = (meta.annotations or {}).get(keys.PROGRESS)
     is_ready = any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
     repelling = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
     return Pod(
@@ -206,6 +212,8 @@ def read_asking(
         started=run.started,
         stall=run.stall,
         suspicion=run.suspicion,
+        container=sys.intern(run.container),
+        progress=parse_progress(said) if said and spec.node_name else None,
         deleted_by=seconds(meta.deletion_timestamp),
         repels=tuple(term.label_selector for term in repelling if term.label_selector),
         scheduling=_BOUND
@@ -310,10 +318,22 @@ def _scheduling(
         kueue=_is_kueues(meta) and not spec.scheduling_gates,
         dormant=bool(spec.scheduling_gates or meta.deletion_timestamp),
         refused=bool(refusals),
-        held_since=(seconds(holds[0].last_transition_time) or now) if holds else None,
+        held_since=_held_since(meta, now)
+        or ((seconds(holds[0].last_transition_time) or now) if holds else None),
         error=error,
         warnings=tuple(warnings),
     )
+
+
+def _held_since(meta: Meta, now: float) -> float | None:
+    """The pod's owner can edit it, so it counts only within the pod's life."""
+    if not (text := (meta.annotations or {}).get(keys.PREFIX + "held-since")):
+        return None
+    try:
+        moment = unix_time(parse_moment(text[:LONGEST_QUANTITY]))
+    except (BadValueError, OverflowError):
+        return None
+    return min(max(moment, seconds(meta.creation_timestamp) or moment), now)
 
 
 def _untracked(spec: PodSpec, affinity: Affinity) -> Untracked | None:

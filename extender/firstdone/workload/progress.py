@@ -1,0 +1,171 @@
+"""How far a running job says it has come: in its `progress` annotation, or in the tail of its log.
+
+Logs hold secrets, so only numbers leave this module.
+"""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import NamedTuple
+
+from firstdone.kube.quantities import LONGEST_QUANTITY, BadValueError, parse_count
+
+# containerd passes on a line that has no end yet in pieces of 16 KiB, each once it has 4 KiB more.
+_LEAST_WITHHELD, _MOST_WITHHELD = 4096, 20_480
+_LONGEST_LINE = 1000
+
+
+class Point(NamedTuple):
+    """So many steps were done at this time, by the job's own clock."""
+
+    done: float
+    clock: float
+
+
+class Sighting(NamedTuple):
+    """One counter of steps, over as much of it as one look shows."""
+
+    total: float
+    first: Point
+    last: Point
+    # It counts the whole job. A plain bar may be an evaluation's or an epoch's.
+    is_whole: bool = True
+    # Its clock began with its first step.
+    from_zero: bool = True
+    # The seconds a step that it gives itself, and the longest between two of its lines.
+    pace: float | None = None
+    gap: float = 0.0
+    # How old its newest line is when it reaches the log, at least and at most.
+    lag: tuple[float, float] = 0.0, 0.0
+
+
+class _Format(NamedTuple):
+    """A line with `done`, perhaps `total`, and the time `elapsed` or the moment it was written `at`."""
+
+    pattern: re.Pattern[str]
+    is_whole: bool
+
+
+_COUNT = r"[0-9]{1,12}(?:\.[0-9]{1,3})?[kMG]?"
+_SPAN = r"[0-9]{1,5}:[0-9]{2}(?::[0-9]{2})?"
+# A bar of bytes is a download.
+_BAR = (
+    rf"\| *(?P<done>{_COUNT})/(?P<total>{_COUNT}) \[(?P<elapsed>{_SPAN})<(?P<left>{_SPAN}|\?), (?![^,]*B).*\]"
+)
+_AT = r".{0,40}?(?P<at>[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2})"
+_FORMATS = tuple(
+    _Format(re.compile(pattern), is_whole)
+    for pattern, is_whole in (
+        # tqdm: Transformers' Trainer has no label. Any other label is of loading, evaluation or one epoch.
+        (rf"(?:(?i:steps|epochs?|processed prompts): )? *[0-9]{{1,3}}%\|[^|]*{_BAR}", False),
+        # vllm run-batch
+        (rf"(?:\(.{{1,40}}\) )?Running batch: +[0-9]{{1,3}}% Completed {_BAR}", True),
+        # torchtitan
+        (rf"{_AT}.{{0,40}}? - step: *(?P<done>[0-9]{{1,12}}) +loss:", True),
+        # Megatron
+        (rf"{_AT}[.0-9]*\] iteration +(?P<done>[0-9]{{1,12}})/ *(?P<total>[0-9]{{1,12}}) \|", True),
+    )
+)
+# torchtitan says this once, as it starts.
+_TOTAL = re.compile(r"\btotal steps ([0-9]{1,12})\b")
+# Beside such a heading, a bar is of that epoch.
+_EPOCH = re.compile(r"[-=* ]*epoch:? *\[?[0-9]+\]? *(?:/|of\b|$)", re.IGNORECASE)
+_ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_PERCENT = re.compile(r"\+?([0-9]{1,3}(?:[.,][0-9]*)?|\.[0-9]+) ?%")
+
+
+class Tail(NamedTuple):
+    """All that is taken from a piece of a log."""
+
+    sightings: tuple[Sighting, ...] = ()
+    # It has steps whose total is elsewhere in the log.
+    lacks_total: bool = False
+    by_epochs: bool = False
+
+
+def parse_progress(text: str) -> tuple[float, float] | None:
+    """The steps done and their total, from `420/1000` or `42%`."""
+    text = " ".join(text[: LONGEST_QUANTITY + 1].split()).strip("\"'")
+    done = total = 0.0
+    if percent := _PERCENT.fullmatch(text):
+        done, total = float(percent[1].replace(",", ".")), 100.0
+    elif len(counts := re.split("/| of ", text)) == 2:
+        with suppress(BadValueError):
+            done, total = map(parse_count, counts)
+    return (done, total) if total and done <= total else None
+
+
+def total_in(log: str) -> int | None:
+    return int(found[1]) if (found := _TOTAL.search(log)) else None
+
+
+def read_tail(log: str, total: int | None = None) -> Tail:
+    """`total` is for a format whose lines lack it."""
+    lines, total = re.findall(r"([^\r\n]*)(\r*\n|\r|$)", log), total_in(log) or total
+    # A piece of a bar may have lost its label.
+    lines = lines[lines[0][1] == "\r" :]
+    counters: dict[tuple[_Format, float], list[_Line]] = {}
+    by_epochs = False
+    for raw, end in lines:
+        text = _ESCAPE.sub("", raw[:_LONGEST_LINE])
+        by_epochs = by_epochs or bool(_EPOCH.match(text))
+        for form in _FORMATS:
+            if (found := form.pattern.match(text)) and (line := _line(found, len(raw.encode()) + 1, end)):
+                counter = counters.setdefault(
+                    (form, _count(found.groupdict().get("total")) or total or 0), []
+                )
+                # A new bar of the same length. Several ranks' clocks differ a little.
+                if counter and line.point.clock < counter[-1].point.clock - 2:
+                    counter.clear()
+                counter.append(line)
+    seen = [_sighting(steps, form, each) for (form, steps), each in counters.items() if steps]
+    sound = tuple(each for each in seen if each.last.done <= each.total)
+    return Tail(sound, any(not steps for _, steps in counters), by_epochs)
+
+
+class _Line(NamedTuple):
+    """One line of a counter."""
+
+    point: Point
+    left_s: float | None
+    size: int
+    is_ended: bool
+
+
+def _line(found: re.Match[str], size: int, end: str) -> _Line | None:
+    said = found.groupdict()
+    try:
+        at = said.get("at")
+        clock = datetime.fromisoformat(at).replace(tzinfo=UTC).timestamp() if at else _span(said["elapsed"])
+    except ValueError:
+        return None
+    left = said.get("left", "?")
+    return _Line(Point(_count(said["done"]), clock), None if left == "?" else _span(left), size, "\n" in end)
+
+
+def _sighting(total: float, form: _Format, lines: list[_Line]) -> Sighting:
+    # The first step includes the warming up, or leaps to a checkpoint.
+    lines = [line for line in lines if line.point.done] or lines
+    first, last = lines[0].point, lines[-1].point
+    is_bare = last.done < total and 2 * sum(line.is_ended for line in lines[:-1]) < len(lines) - 1
+    per_byte = (last.clock - first.clock) / sum(line.size for line in lines) if is_bare else 0.0
+    left = lines[-1].left_s
+    return Sighting(
+        total,
+        first,
+        last,
+        is_whole=form.is_whole,
+        from_zero="elapsed" in form.pattern.groupindex,
+        pace=left / (total - last.done) if left and last.done < total else None,
+        gap=max((after.point.clock - before.point.clock for before, after in pairwise(lines)), default=0.0),
+        lag=(_LEAST_WITHHELD * per_byte, _MOST_WITHHELD * per_byte),
+    )
+
+
+def _count(text: str | None) -> float:
+    return float(text.replace("k", "e3").replace("M", "e6").replace("G", "e9")) if text else 0.0
+
+
+def _span(text: str) -> float:
+    return sum(float(part) * 60.0**power for power, part in enumerate(reversed(text.split(":"))))
