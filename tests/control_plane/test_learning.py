@@ -152,7 +152,7 @@ def test_nothing_is_lost_to_refused_writes_a_sigkill_or_a_restart_of_the_api_ser
     run_on(api, "a", "refused")
     api.delete("Pod", "refused")
     wait_for_metric(extender, "firstdone_speeds_unsaved", 1)
-    wait_until(lambda: "cannot keep ConfigMap" in extender.child.log(), "a refused write")
+    wait_until(lambda: "firstdone-speeds failed" in extender.child.log(), "a refused write")
     plane.api_server.restart()
     proxy.refusal = None
     wait_for_jobs(api, a=1)

@@ -1,15 +1,20 @@
-"""What `firstdone speeds` lists: the learned speeds, and the jobs that repeat."""
+"""What `firstdone speeds` lists: speeds, the jobs that repeat, lengths, and each namespace's use."""
 
 import time
+from collections.abc import Sequence
+from statistics import median
 from typing import Any
 
-from msgspec.structs import asdict, astuple
+from msgspec.structs import asdict
 from rich.console import Console
+from rich.table import Column
 from rich.table import Table as Grid
 
 from firstdone.cli import common
+from firstdone.estimate.learned.lengths import FEWEST_JOBS, JobKind, Length, Rung
 from firstdone.estimate.learned.series import agrees, scatter
-from firstdone.formats.speeds import Entry, Series, Summary, Table, WorkKind
+from firstdone.estimate.learned.table import lengths_of
+from firstdone.formats.speeds import Entry, Sample, Series, Summary, Table, WorkKind
 from firstdone.kube.keys import GPU_RESOURCE
 from firstdone.kube.units import duration
 
@@ -17,50 +22,80 @@ from firstdone.kube.units import duration
 def print_table(table: Table, *, as_json: bool) -> None:
     entries = sorted(table.entries, key=lambda entry: (entry.work.namespace, _work(entry.work), entry.node))
     series = sorted(table.series, key=lambda each: (each.namespace, each.key.name))
+    samples, lengths, now = sorted(table.samples, key=lambda each: each.key), lengths_of(table), time.time()
+    teams = [
+        (name, lengths.used_by(name, now), lengths.of(JobKind(name, basis=Rung.DECLARED)))
+        for name in sorted(lengths.used)
+    ]
     if as_json:
         common.print_json(
-            {"speeds": list(map(_as_json, entries)), "series": list(map(_series_as_json, series))}
+            {
+                "speeds": list(map(_as_json, entries)),
+                "series": list(map(_series_as_json, series)),
+                "lengths": list(map(asdict, samples)),
+                "namespaces": [
+                    {"namespace": name, "gpu_s": used, "declared_jobs": said.jobs, "correction": said.factor}
+                    for name, used, said in teams
+                ],
+            }
         )
         return
-    grid = Grid(box=None, pad_edge=False, header_style="dim")
-    for heading in ("namespace", "work", "node"):
-        grid.add_column(heading, overflow="fold")
-    for heading in ("jobs", "start-up\ns", "load\ns", "tokens\n/s", "spread", "last\njob"):
-        grid.add_column(heading, justify="right", no_wrap=True)
-    now = time.time()
-    for entry in entries:
-        jobs = f"{entry.jobs}" + (f"+{len(entry.suspects)}?" if entry.suspects else "")
-        age = duration(max(0, now - entry.updated))
-        grid.add_row(entry.work.namespace, _work(entry.work), entry.node, jobs, *_figures(entry.summary), age)
+    grids = [
+        _grid(
+            ("namespace", "work", "node"),
+            ("jobs", "start-up\ns", "load\ns", "tokens\n/s", "spread", "last\njob"),
+            [(*_entry_cells(each), duration(max(0, now - each.updated))) for each in entries],
+        ),
+        _grid(
+            ("namespace", "series", "latest run"),
+            ("jobs", "runs\nagree", "last\njob"),
+            [(*_series_cells(each), duration(max(0, now - each.updated))) for each in series],
+        ),
+        _grid(
+            ("namespace", "family"),
+            ("GPUs", "jobs", "shortest\non an A100", "median", "longest"),
+            [_sample_cells(each) for each in samples if len(each.seconds) >= FEWEST_JOBS],
+        ),
+        _grid(
+            ("namespace",),
+            ("recent GPU hours", "declared lengths"),
+            [(name, f"{used / 3600:,.1f}", _correction(said)) for name, used, said in teams],
+        ),
+    ]
     # Names come from users, so nothing here is read as markup.
     console = Console(markup=False, highlight=False, emoji=False)
-    if entries or not series:
-        console.print(grid if entries else "Nothing has been learned.")
+    parts = [part for grid in grids if grid.row_count for part in ("", grid)]
+    console.print(*parts[1:] or ["Nothing has been learned."], sep="\n")
     if any(entry.suspects for entry in entries):
         console.print("\n?: the latest jobs were outliers, and count only if the change lasts.", style="dim")
-    if series:
-        console.print(*[""] * bool(entries), _series_grid(series, now), sep="\n")
 
 
-def _series_grid(series: list[Series], now: float) -> Grid:
-    grid = Grid(
-        "namespace",
-        "series",
-        "jobs",
-        "latest run",
-        "runs agree",
-        "last job",
-        box=None,
-        pad_edge=False,
-        header_style="dim",
-    )
-    for each in series:
-        seconds, node, _ = astuple(each.runs[-1])
-        cells = each.namespace, each.key.name, f"{each.jobs}", f"{duration(seconds)} on {node}"
-        grid.add_row(
-            *map(printable, cells), "yes" if agrees(each) else "no", duration(max(0, now - each.updated))
-        )
+def _grid(names: tuple[str, ...], numbers: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> Grid:
+    columns = [Column(each, overflow="fold") for each in names]
+    columns += [Column(each, justify="right", no_wrap=True) for each in numbers]
+    grid = Grid(*columns, box=None, pad_edge=False, header_style="dim")
+    for row in rows:
+        grid.add_row(*map(printable, row))
     return grid
+
+
+def _entry_cells(entry: Entry) -> tuple[str, ...]:
+    jobs = f"{entry.jobs}" + (f"+{len(entry.suspects)}?" if entry.suspects else "")
+    return entry.namespace, _work(entry.work), entry.node, jobs, *_figures(entry.summary)
+
+
+def _series_cells(series: Series) -> tuple[str, ...]:
+    latest = f"{duration(series.runs[-1].seconds)} on {series.runs[-1].node}"
+    return series.namespace, series.key.name, latest, f"{series.jobs}", "yes" if agrees(series) else "no"
+
+
+def _sample_cells(sample: Sample) -> tuple[str, ...]:
+    names = (f"{each or '(any)'}" for each in sample.key)
+    return *names, f"{len(sample.seconds)}", *(duration(of(sample.seconds)) for of in (min, median, max))
+
+
+def _correction(declared: Length) -> str:
+    return f"× {declared.factor:.2g}" if declared.factor != 1 else "believed" if declared.jobs else "-"
 
 
 def _series_as_json(series: Series) -> dict[str, Any]:
@@ -107,11 +142,12 @@ def _work(work: WorkKind) -> str:
         work.context_tokens and f"context {work.context_tokens:,}",
         work.flags,
         work.model_pods > 1 and f"over {work.model_pods} pods",
+        work.gang_pods > 1 and f"gang of {work.gang_pods}",
         {0: "no GPU", 1: None}.get(work.gpus, f"{work.gpus} GPUs"),
         (work.gpus > 1 or work.multi_gpu != "layer") and work.multi_gpu,
         work.gpus and work.gpu_resource != GPU_RESOURCE and work.gpu_resource,
     ]
-    return printable(", ".join(str(part) for part in parts if part) or "unnamed")
+    return ", ".join(str(part) for part in parts if part) or "unnamed"
 
 
 def printable(text: str) -> str:

@@ -10,15 +10,14 @@ import logging
 from collections.abc import Callable
 from http import HTTPStatus
 from itertools import count, islice
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.repeats import series_work
+from firstdone.cache.occupant import Occupant
 from firstdone.cluster.config_map import MOST_TRIES, SPEEDS, Stored
 from firstdone.controller.accuracy import Accuracy
-from firstdone.controller.lessons import review
+from firstdone.controller.lessons import Ended, may_teach, note_end, study
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.pacing import Pacer
 from firstdone.controller.warming import warm
@@ -28,7 +27,7 @@ from firstdone.formats.speeds import Table, WorkKind, pod_mark, table_text
 from firstdone.formats.versions import UnreadableError
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import PodObject
-from firstdone.workload.pod import Pod, pod_uid, read_pod
+from firstdone.workload.pod import pod_uid
 from firstdone.workload.termination import Result, ended_at
 
 log = logging.getLogger(__name__)
@@ -41,19 +40,6 @@ SYNC_S_PER_ENTRY = 0.01
 MOST_WAITING = MOST_COUNTED + 500
 # Reviewing rests this long after each pod, so that thousands of them do not slow the scheduler.
 REST_S = 0.002
-
-
-class _Finished(NamedTuple):
-    """A pod that waits to be reviewed. These sort by their end."""
-
-    ended: int
-    order: int
-    pod: PodObject
-    # False for a pod that was only listed, or reported again, after its end.
-    seen_ending: bool
-    # Its estimate when it was placed, without the pull.
-    estimated: float | None
-    cron_job: str | None
 
 
 class Learner:
@@ -69,18 +55,12 @@ class Learner:
         synced: Callable[[], bool],
         leading: Callable[[], bool],
     ) -> None:
-        self._cache, self._api, self._clock, self._synced, self._leading = (
-            cache,
-            api,
-            clock,
-            synced,
-            leading,
-        )
-        self._metrics, self._pacer = (
-            Accuracy(metrics.registry),
-            Pacer("learning", metrics.errors.labels("learn")),
-        )
-        self._waiting: list[_Finished] = []
+        self._cache, self._api, self._clock = cache, api, clock
+        self._synced, self._leading = synced, leading
+        self._metrics = Accuracy(metrics.registry)
+        self._pacer = Pacer(f"learning into {SPEEDS}", metrics.errors.labels("learn"))
+        # A heap, by when each pod ended.
+        self._waiting: list[tuple[int, int, Ended]] = []
         self._order = count()
         self._table = Table()
         self._unsaved: dict[str, Lesson] = {}
@@ -93,22 +73,14 @@ class Learner:
         # Set once the stored table has been read, or has failed to be.
         self.looked = asyncio.Event()
 
-    def pod_finished(self, pod: PodObject) -> None:
-        """Called before the snapshot drops the pod, and again whenever the pod is listed or changes."""
-        uid = pod_uid(pod)
-        occupant = self._cache.occupants.get(uid)
-        if self._table.has_counted(pod_mark(uid), ended := ended_at(pod)):
-            return
-        if not self._may_teach(pod, occupant.pod if occupant else None):
-            return
-        # The estimate of a pod that is not expected to end was made only to rank the nodes.
-        timing = occupant.timing if occupant and occupant.pod.ends else None
-        estimated = timing.total - timing.pull if timing and timing.trusted else None
-        keep = heapq.heappush if len(self._waiting) < MOST_WAITING else heapq.heappushpop
-        cron_job = self._cache.cron_job_of(occupant.pod) if occupant else None
-        keep(
-            self._waiting, _Finished(ended, next(self._order), pod, occupant is not None, estimated, cron_job)
-        )
+    def pod_finished(self, source: PodObject) -> None:
+        """Called before the cache drops the pod, and again whenever the pod is listed or changes."""
+        self._note(pod_uid(source), source)
+
+    def pod_gone(self, uid: str) -> None:
+        """Called before the cache drops the pod."""
+        if (occupant := self._cache.occupants.get(uid)) and occupant.pod.node:
+            self._note(uid, None)
 
     async def run(self) -> None:
         """Returns after `stop`, once what is left has been saved."""
@@ -139,41 +111,58 @@ class Learner:
         kinds, self._cold = self._cold, set()
         await warm(self._cache, kinds)
 
+    def _note(self, uid: str, source: PodObject | None) -> None:
+        cache, now = self._cache, self._clock()
+        if self._table.has_counted(pod_mark(uid), ended_at(source) if source else int(now)):
+            return
+        with self._pacer.guarded():
+            ended = note_end(cache, source, cache.occupants.get(uid), now)
+            # Pods that have nothing to do with firstdone must not take the room of those that do.
+            if ended.pod.gpus or may_teach(cache, ended.pod):
+                keep = heapq.heappush if len(self._waiting) < MOST_WAITING else heapq.heappushpop
+                keep(self._waiting, (ended.ended, next(self._order), ended))
+
     async def _study(self) -> None:
         if not self._waiting or not self._synced():
             return
         batch, self._waiting = sorted(self._waiting), []
-        lessons: list[tuple[Lesson, _Finished]] = []
-        for finished in batch:
-            if self._table.has_counted(pod_mark(pod_uid(finished.pod)), finished.ended):
+        lessons: list[tuple[Lesson, Ended]] = []
+        for *_, ended in batch:
+            if self._table.has_counted(pod_mark(ended.pod.uid), ended.ended):
                 continue
-            found = review(self._cache, finished.pod, self._clock(), finished.cron_job)
-            if isinstance(found, Lesson):
-                lessons.append((found, finished))
-            elif finished.seen_ending:
-                self._count(found)
+            with self._pacer.guarded():
+                lesson, refusal = study(self._cache, ended)
+                lessons += [(lesson, ended)] if lesson else []
+                if refusal and ended.occupant:
+                    self._count(refusal)
             await asyncio.sleep(0 if self._pacer.stopping else REST_S)
         if not lessons:
             return
         async with self._changing:
             table, results = await asyncio.to_thread(learn, self._table, [lesson for lesson, _ in lessons])
-            for lesson, finished in lessons:
+            for lesson, ended in lessons:
                 if result := results.pop(lesson.mark, None):
                     self._unsaved[lesson.mark] = lesson
-                    self._count(result, finished.estimated, lesson.seconds)
+                    if lesson.seconds:
+                        self._count(result, ended.occupant, lesson.seconds)
             for mark in list(islice(self._unsaved, max(0, len(self._unsaved) - MOST_WAITING))):
                 del self._unsaved[mark]
             self._use(table)
 
-    def _count(self, result: Result, estimated: float | None = None, actual: float = 0) -> None:
+    def _count(self, result: Result, occupant: Occupant | None = None, actual: float = 0) -> None:
         """Both replicas see every pod, and their metrics are summed."""
-        if self._leading():
-            self._metrics.finished.labels(result).inc()
-            if estimated:
-                self._metrics.compare(estimated=estimated, actual=actual)
+        if not self._leading():
+            return
+        self._metrics.finished.labels(result).inc()
+        # The estimate of a pod that is not expected to end was made only to rank the nodes.
+        timing = occupant.timing if occupant and occupant.pod.ends else None
+        if timing and timing.trusted and timing.total > timing.pull:
+            self._metrics.compare(estimated=timing.total - timing.pull, actual=actual)
 
     def _sync_rest(self) -> float:
-        return SYNC_S + SYNC_S_PER_ENTRY * (len(self._table.entries) + len(self._table.series))
+        return SYNC_S + SYNC_S_PER_ENTRY * (
+            len(self._table.entries) + len(self._table.series) + len(self._table.samples)
+        )
 
     async def _sync(self) -> None:
         """On a conflict, tries again at once: the other writer has just finished."""
@@ -229,12 +218,3 @@ class Learner:
         self._cache.use_speeds(table, self._clock())
         self._metrics.entries.set(len(table.entries) + len(table.series))
         self._metrics.unsaved.set(len(self._unsaved))
-
-    def _may_teach(self, source: PodObject, seen: Pod | None) -> bool:
-        """`seen` is the pod as it ran. One that had ended when first listed counts only if it succeeded."""
-        settings = self._cache.settings
-        if seen is None and source.status.phase != "Succeeded":
-            return False
-        pod = seen or self._cache.with_gpus(read_pod(source, now=self._clock(), scheduler=settings.scheduler))
-        work = series_work(pod, None, settings)
-        return work is not None and not (work.bare and work.series is None)

@@ -1,18 +1,24 @@
 """Turns a finished pod into a lesson, or says why it teaches nothing."""
 
+from typing import NamedTuple
+
 import numpy as np
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
+from firstdone.cache.gangs import Gang, gang_of
+from firstdone.cache.occupant import Occupant
 from firstdone.cache.repeats import series_work
 from firstdone.cluster.contents import record_on
+from firstdone.controller.past import moments_of
 from firstdone.estimate.learned.corrections import gpu_used, priors_of
 from firstdone.estimate.learned.keys import kind_of, loose_series, series_of
+from firstdone.estimate.learned.lengths import JobKind, PastJob
 from firstdone.estimate.learned.table import Lesson, SpeedLesson
 from firstdone.estimate.totals import Estimates
 from firstdone.formats.speeds import Run, pod_mark
 from firstdone.kube.objects import PodObject
-from firstdone.workload.pod import read_pod
+from firstdone.workload.pod import Pod, read_pod
 from firstdone.workload.termination import Ending, Result, ended_at, read_ending
 from firstdone.workload.workload import Workload
 
@@ -25,14 +31,66 @@ IMPOSSIBLE_SHARE = 1 / 50
 MOST_COLDNESS = 1000.0
 
 
-def review(cache: Cache, source: PodObject, now: float, cron_job: str | None = None) -> Lesson | Result:
-    """`cron_job` is as it was known when the pod ended."""
+class Ended(NamedTuple):
+    """A pod that has just ended, and what the cache knew of it and will soon forget."""
+
+    pod: Pod
+    ended: int
+    # When the extender heard.
+    noticed: float
+    # None if it was deleted without being seen to end.
+    source: PodObject | None
+    # None if it was only listed, or reported again, after its end.
+    occupant: Occupant | None
+    cron_job: str | None
+    gang: Gang | None
+
+
+def note_end(cache: Cache, source: PodObject | None, occupant: Occupant | None, now: float) -> Ended:
+    if occupant and occupant.pod.node:
+        pod = occupant.pod
+    else:
+        assert source
+        pod = cache.informed(read_pod(source, now=now, scheduler=cache.settings.scheduler))
+    gang, ended = gang_of(cache, pod), ended_at(source) if source else int(now)
+    # A gang ran at the pace of its slowest member.
+    rows, members = cache.fleet.rows, [pod, *cache.members.of(gang.key)] if gang else []
+    if pod.described and (nodes := [each.node for each in members if each.node in rows]):
+        pace, _ = cache.estimator.pace(pod.described)
+        pod = replace(pod, node=max(nodes, key=lambda node: pace[rows[node]]))
+    return Ended(pod, ended, now, source, occupant, cache.cron_job_of(pod), gang)
+
+
+def study(cache: Cache, ended: Ended) -> tuple[Lesson | None, Result | None]:
+    """What the pod teaches, if only that it used GPUs; and why not its own time, if it was expected to."""
+    pod, _, now, source, occupant, _, gang = ended
+    lesson, refusal = Lesson(pod_mark(pod.uid), ended.ended), None
+    if source and may_teach(cache, pod):
+        found = review(cache, source, ended)
+        lesson, refusal = (lesson, found) if isinstance(found, Result) else (found, None)
+    moments = moments_of(source, pod, occupant, now)
+    if not (pod.gpus and pod.node and moments):
+        return lesson if lesson.seconds else None, refusal
+    _, bound, _, end = moments
+    use = PastJob(JobKind(pod.namespace, gpus=pod.gpus), max(end - bound, 0), 1, end, succeeded=False)
+    succeeded = bool(lesson.seconds)
+    length = None  # PASTJOB
+    mark = pod_mark(gang.key) if gang and succeeded else None
+    return lesson._replace(gang=mark, length=length, use=use), refusal
+
+
+def may_teach(cache: Cache, pod: Pod) -> bool:
+    work = series_work(pod, None, cache.settings)
+    return work is not None and not (work.bare and work.series is None)
+
+
+def review(cache: Cache, source: PodObject, ended: Ended) -> Lesson | Result:
     ending = read_ending(source)
     if isinstance(ending, Result):
         return ending
-    pod = cache.with_gpus(read_pod(source, now=now, scheduler=cache.settings.scheduler))
+    pod = ended.pod
     row = cache.fleet.rows.get(pod.node)
-    work = series_work(pod, cron_job or cache.cron_job_of(pod), cache.settings)
+    work = series_work(pod, ended.cron_job, cache.settings)
     if work is None or row is None or work.reuse_server or work.serves:
         return Result.UNMEASURABLE
     if work.selection and work.selection.vague:
@@ -52,7 +110,7 @@ def review(cache: Cache, source: PodObject, now: float, cron_job: str | None = N
     gpu = gpu_used(work, cache.fleet.nodes[row])
     return Lesson(
         pod_mark(pod.uid),
-        ended_at(source),
+        ended.ended,
         pod.node,
         gpu,
         work.gpus,

@@ -36,7 +36,7 @@ def recall(cache: Cache, source: PodObject, pod: Pod, now: float) -> FinishedPod
     """`pod` is `as_it_asked`. None if it had no GPUs, or if there is no telling when it ended."""
     if not pod.gpus or not source.spec.node_name:
         return None
-    if (moments := _moments(source, pod, cache.occupants.get(pod.uid), now)) is None:
+    if (moments := moments_of(source, pod, cache.occupants.get(pod.uid), now)) is None:
         return None
     return replace(
         _past(cache, pod, source.spec.node_name, moments, _outcome(source)),
@@ -48,10 +48,9 @@ def recall(cache: Cache, source: PodObject, pod: Pod, now: float) -> FinishedPod
 
 def recall_deleted(cache: Cache, occupant: Occupant, now: float) -> FinishedPod:
     """Of a pod that went without ever being seen to end, the selectors are not known."""
-    pod = occupant.pod
-    return _past(
-        cache, pod, occupant.node, (pod.created, occupant.since, occupant.start, now), Fate.INTERRUPTED
-    )
+    moments = moments_of(None, occupant.pod, occupant, now)
+    assert moments
+    return _past(cache, occupant.pod, occupant.node, moments, Fate.INTERRUPTED)
 
 
 def with_record(pod: FinishedPod, record: Record | None) -> FinishedPod:
@@ -69,7 +68,10 @@ def with_record(pod: FinishedPod, record: Record | None) -> FinishedPod:
     )
 
 
-def _moments(source: PodObject, pod: Pod, seen: Occupant | None, now: float) -> _Moments | None:
+def moments_of(source: PodObject | None, pod: Pod, seen: Occupant | None, now: float) -> _Moments | None:
+    """There is no `source` for a pod that went without being seen to end."""
+    if source is None:
+        return (pod.created, seen.since, seen.start, now) if seen else None
     runs = [each.state.terminated or each.state.running for each in source.status.container_statuses]
     # A container that never started has the time zero.
     starts = [time for run in runs if run and run.started_at and (time := run.started_at.timestamp()) > 0]

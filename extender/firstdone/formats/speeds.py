@@ -13,7 +13,7 @@ from firstdone.formats.versions import decode_versioned
 from firstdone.formats.work import Durations, ModelSource, Split, Task
 from firstdone.kube.quantities import LARGEST
 
-# Each version has only added fields, so an older one reads as it is.
+# Each version has only added fields: 2 `series` and `recent`, and 3 `samples` and `teams`.
 SPEEDS_VERSION = 3
 CONFIG_MAP = "firstdone-speeds"
 DATA_KEY = "speeds.json"
@@ -22,6 +22,7 @@ MOST_RUNS = 10
 # Enough for a few on each type of GPU.
 MOST_PAST_RUNS = 12
 Amount = Annotated[float, msgspec.Meta(ge=0, le=LARGEST)]
+Length = Annotated[float, msgspec.Meta(gt=0, le=LARGEST)]
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
@@ -132,13 +133,46 @@ class Series(msgspec.Struct, frozen=True, kw_only=True, gc=False):
         return self.key.namespace
 
 
+class Sample(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """The lengths of the latest jobs of a family, of a namespace, or of the cluster."""
+
+    # Empty or 0 for any.
+    namespace: str = ""
+    family: str = ""
+    gpus: Count = 0
+    # On the reference card, oldest first.
+    seconds: Annotated[tuple[Length, ...], msgspec.Meta(min_length=1, max_length=100)]
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.namespace, self.family, self.gpus
+
+
+class Team(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """What a namespace has used, and how far its word has held."""
+
+    namespace: str
+    # With older use counting for less, as of `updated`.
+    gpu_seconds: Amount
+    updated: Count
+    # The real and the declared seconds of its latest jobs that declared any.
+    declared: Annotated[tuple[tuple[Length, Length], ...], msgspec.Meta(max_length=100)] = ()
+
+    @property
+    def key(self) -> str:
+        return self.namespace
+
+
 class Table(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """All that has been learned, and which pods have taught it."""
 
     version: int = SPEEDS_VERSION
     entries: tuple[Entry, ...] = ()
     series: tuple[Series, ...] = ()
-    # When each of the latest pods ended, by `pod_mark`. Forgetting an entry leaves its pods here.
+    # Both with the stalest first.
+    samples: tuple[Sample, ...] = ()
+    teams: tuple[Team, ...] = ()
+    # When each of the latest pods and gangs ended, by `pod_mark`. Forgetting an entry leaves its pods here.
     counted: dict[str, Count] = {}
     # Pods that ended at or before this time have been counted, or never will be.
     counted_until: Count = 0

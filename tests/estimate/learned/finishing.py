@@ -6,7 +6,7 @@ from itertools import count
 import msgspec
 
 from firstdone.controller.account import recorded_terms
-from firstdone.controller.lessons import review
+from firstdone.controller.lessons import note_end, study
 from firstdone.estimate.learned.table import Lesson, learn
 from firstdone.formats.speeds import Table
 from firstdone.kube.objects import NodeObject, PodObject
@@ -49,7 +49,10 @@ class School:
         meta = {"namespace": namespace, "uid": f"uid-{number}"} | (meta or {})
         status = succeeded(seconds, start=NOW + number, report=report) | (status or {})
         document = pod(on=on, meta=meta, status=status, **WORK | changes)
-        return review(self.cache, msgspec.convert(document, PodObject), NOW)
+        lesson, refusal = study(
+            self.cache, note_end(self.cache, msgspec.convert(document, PodObject), None, NOW)
+        )
+        return refusal or (lesson if lesson and lesson.seconds else "unmeasurable")
 
     def finish(self, on, seconds, **options):
         """What came of the job."""

@@ -37,7 +37,7 @@ def fleet_with(tmp_path):
 def test_a_version_1_table_is_read_and_written_with_nothing_lost():
     table = read_table(TABLE_V1)
     assert table.entries[0].runs[1] == Run(seconds=280, tokens=20_000, prompt_tokens=0, coldness=1, load_s=10)
-    added = {"version": 3, "series": [], "recent": []}
+    added = {"version": 3, "series": [], "recent": [], "samples": [], "teams": []}
     assert json.loads(msgspec.json.encode(table)) == json.loads(TABLE_V1) | added
 
 
@@ -45,7 +45,11 @@ def test_a_version_2_table_is_read_and_written_with_nothing_lost():
     table = read_table(TABLE_V2)
     assert [run.seconds for run in table.series[0].runs] == [3600, 3900]
     assert (table.entries[0].work.task, table.recent) == ("train", (5000, 3600, 3900, 9000))
-    assert json.loads(msgspec.json.encode(table)) == json.loads(TABLE_V2) | {"version": 3}
+    assert json.loads(msgspec.json.encode(table)) == json.loads(TABLE_V2) | {
+        "version": 3,
+        "samples": [],
+        "teams": [],
+    }
 
 
 def test_a_version_1_estimate_annotation_is_read_and_written_with_nothing_lost():
@@ -121,7 +125,8 @@ def test_speeds_lists_and_filters_series(fleet_with):
         True,
         False,
     )
-    assert run_json("speeds", "--series=nightly", fleet=fleet) == {"speeds": [], "series": [nightly]}
+    only = run_json("speeds", "--series=nightly", fleet=fleet)
+    assert (only["speeds"], only["series"]) == ([], [nightly])
     assert run_json("speeds", "-n", "research", fleet=fleet)["series"] == [sweep]
     assert "nightly" in run("speeds", fleet=fleet).stdout
 

@@ -27,7 +27,11 @@ def jobs(school, on, **options):
 
 
 def test_the_table_is_read_and_written_with_nothing_lost():
-    assert json.loads(msgspec.json.encode(read_table(RELEASED))) == json.loads(RELEASED) | {"version": 3}
+    assert json.loads(msgspec.json.encode(read_table(RELEASED))) == json.loads(RELEASED) | {
+        "version": 3,
+        "samples": [],
+        "teams": [],
+    }
 
 
 @pytest.mark.parametrize("name", MANIFESTS)

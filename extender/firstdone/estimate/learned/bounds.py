@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from firstdone.estimate.learned.lengths import MOST_GROUPS, MOST_NAMESPACES
 from firstdone.formats.speeds import Entry, Series, Table
 from firstdone.workload.description import DIGEST_MARK
 
@@ -39,6 +40,8 @@ def bounded(table: Table) -> Table:
         table,
         entries=(),
         series=(*repeated, *once),
+        samples=table.samples[-MOST_GROUPS:],
+        teams=table.teams[-MOST_NAMESPACES:],
         counted=counted,
         counted_until=until,
         recent=table.recent[-MOST_RECENT:],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from firstdone.formats.speeds import Entry, Series, Table
+from firstdone.formats.speeds import Entry, Sample, Series, Table, Team
 from firstdone.models.names import model_keys
 
 
@@ -21,7 +21,9 @@ class EntryFilter(NamedTuple):
     def is_all(self) -> bool:
         return all(each is None for each in self)
 
-    def takes(self, entry: Entry | Series) -> bool:
+    def takes(self, entry: Entry | Series | Sample | Team) -> bool:
+        if isinstance(entry, Sample | Team):
+            return self.namespace in (None, entry.namespace) and self._replace(namespace=None).is_all
         if isinstance(entry, Series):
             return (
                 self.namespace in (None, entry.namespace)
@@ -41,6 +43,8 @@ class EntryFilter(NamedTuple):
             table,
             entries=tuple(filter(self.takes, table.entries)),
             series=tuple(filter(self.takes, table.series)),
+            samples=tuple(filter(self.takes, table.samples)),
+            teams=tuple(filter(self.takes, table.teams)),
         )
 
     def out_of(self, table: Table) -> Table:
@@ -55,6 +59,8 @@ class EntryFilter(NamedTuple):
             table,
             entries=tuple(filterfalse(self.takes, table.entries)),
             series=tuple(each for each in series if each.runs),
+            samples=tuple(filterfalse(self.takes, table.samples)),
+            teams=tuple(filterfalse(self.takes, table.teams)),
             recent=() if self.is_all else table.recent,
         )
 

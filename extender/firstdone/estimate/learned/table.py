@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from firstdone.estimate.learned.bounds import bounded
+from firstdone.estimate.learned.lengths import Lengths, PastJob
 from firstdone.estimate.learned.regression import Prior, fit
 from firstdone.formats.speeds import (
     MOST_PAST_RUNS,
@@ -15,12 +16,15 @@ from firstdone.formats.speeds import (
     Entry,
     PastRun,
     Run,
+    Sample,
     Series,
     SeriesKey,
     Summary,
     Table,
+    Team,
     WorkKind,
 )
+from firstdone.kube.quantities import LARGEST
 from firstdone.models.names import gpu_words
 from firstdone.workload.termination import Result
 
@@ -51,27 +55,44 @@ class SpeedLesson(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """A finished job. It teaches a speed, or the time of its series, or both."""
+    """A pod that has ended. It may teach a speed, the time of its series, and the lengths of jobs like it."""
 
     mark: str
     ended: int
-    node: str
-    gpu: str
-    gpus: int
-    seconds: float
-    speed: SpeedLesson | None
-    series: SeriesKey | None
+    node: str = ""
+    gpu: str = ""
+    gpus: int = 0
+    seconds: float = 0
+    speed: SpeedLesson | None = None
+    series: SeriesKey | None = None
     loose_series: SeriesKey | None = None
+    # The mark of its gang, of which only the first member to succeed teaches those three.
+    gang: str | None = None
+    length: PastJob | None = None
+    # Its own GPUs, from its binding to its end.
+    use: PastJob | None = None
 
 
 def learn(table: Table, lessons: Iterable[Lesson]) -> tuple[Table, dict[str, Result]]:
     """The new table, and by mark, what came of each lesson that it had not counted before."""
     entries, series = {entry.key: entry for entry in table.entries}, {each.key: each for each in table.series}
     counted, recent, results = dict(table.counted), list(table.recent), {}
+    lengths = lengths_of(table)
+    # It shares the lengths and not the use, which each member of a gang is charged for itself.
+    uncharged = Lengths(lengths.samples, lengths.declared)
     for lesson in lessons:
         if lesson.mark in results or table.has_counted(lesson.mark, lesson.ended):
             continue
         counted[lesson.mark], results[lesson.mark] = lesson.ended, Result.LEARNED
+        if lesson.use:
+            lengths.learn(lesson.use)
+        if lesson.gang:
+            # One that began after that gang had ended is of another, under the same name.
+            if counted.get(lesson.gang, 0) > lesson.ended - lesson.seconds:
+                continue
+            counted[lesson.gang] = lesson.ended
+        if lesson.length:
+            uncharged.learn(lesson.length)
         if lesson.gpus:
             recent.append(lesson.seconds)
         if lesson.series:
@@ -85,7 +106,7 @@ def learn(table: Table, lessons: Iterable[Lesson]) -> tuple[Table, dict[str, Res
             entry = entries[entry.key] = _taught(replace(entry, gpu=lesson.gpu, updated=lesson.ended), speed)
             results[lesson.mark] = Result.OUTLIER if entry.suspects else Result.LEARNED
     grown = replace(
-        table,
+        _with_lengths(table, lengths),
         entries=tuple(entries.values()),
         series=tuple(series.values()),
         counted=counted,
@@ -95,16 +116,47 @@ def learn(table: Table, lessons: Iterable[Lesson]) -> tuple[Table, dict[str, Res
 
 
 def merged(table: Table, imported: Table) -> Table:
-    """An imported entry replaces the one for the same work and node, and a series the same series."""
+    """Whatever is imported replaces what has the same key."""
     return bounded(
         Table(
             entries=tuple({each.key: each for each in (*table.entries, *imported.entries)}.values()),
             series=tuple({each.key: each for each in (*table.series, *imported.series)}.values()),
+            samples=tuple({each.key: each for each in (*table.samples, *imported.samples)}.values()),
+            teams=tuple({each.key: each for each in (*table.teams, *imported.teams)}.values()),
             counted=table.counted | imported.counted,
             counted_until=max(table.counted_until, imported.counted_until),
             recent=table.recent or imported.recent,
         )
     )
+
+
+def lengths_of(table: Table) -> Lengths:
+    return Lengths(
+        samples={each.key: each.seconds for each in table.samples},
+        declared={each.namespace: each.declared for each in table.teams if each.declared},
+        used={each.namespace: (each.gpu_seconds, each.updated) for each in table.teams},
+    )
+
+
+def _with_lengths(table: Table, lengths: Lengths) -> Table:
+    samples = (
+        Sample(namespace=namespace, family=family, gpus=gpus, seconds=tuple(map(_rounded, seconds)))
+        for (namespace, family, gpus), seconds in lengths.samples.items()
+    )
+    teams = (
+        Team(
+            namespace=name,
+            gpu_seconds=round(seconds, 1),
+            updated=int(when),
+            declared=tuple((_rounded(real), _rounded(said)) for real, said in lengths.declared.get(name, ())),
+        )
+        for name, (seconds, when) in lengths.used.items()
+    )
+    return replace(table, samples=tuple(samples), teams=tuple(teams))
+
+
+def _rounded(seconds: float) -> float:
+    return min(max(round(seconds, 1), 0.1), LARGEST)
 
 
 @lru_cache(maxsize=256)
