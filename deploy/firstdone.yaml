@@ -725,12 +725,7 @@ data:
         "frameIndex": 0,
         "showHeader": true,
         "showTypeIcons": false,
-        "sortBy": [
-         {
-          "desc": false,
-          "displayName": "Start"
-         }
-        ]
+        "sortBy": []
        },
        "repeatDirection": "h",
        "targets": [
@@ -754,6 +749,13 @@ data:
          "instant": true,
          "range": false,
          "refId": "C"
+        },
+        {
+         "expr": "1000 * max(firstdone_queue_start_timestamp_seconds and on (instance) firstdone_leader == 1) by (workload_namespace, workload, state, node) or 1e15 + 1000 * max(firstdone_queue_created_timestamp_seconds and on (instance) firstdone_leader == 1) by (workload_namespace, workload, state, node)",
+         "format": "table",
+         "instant": true,
+         "range": false,
+         "refId": "D"
         }
        ],
        "title": "Next to start",
@@ -763,10 +765,21 @@ data:
          "options": {}
         },
         {
+         "id": "sortBy",
+         "options": {
+          "sort": [
+           {
+            "field": "Value #D"
+           }
+          ]
+         }
+        },
+        {
          "id": "organize",
          "options": {
           "excludeByName": {
-           "Time": true
+           "Time": true,
+           "Value #D": true
           },
           "indexByName": {
            "Value #A": 4,
@@ -869,12 +882,12 @@ data:
            "Time": true
           },
           "indexByName": {
-           "Value #A": 2,
+           "Value": 2,
            "node": 0,
            "reason": 1
           },
           "renameByName": {
-           "Value #A": "GPUs",
+           "Value": "GPUs",
            "node": "Node",
            "reason": "Why"
           }
@@ -889,163 +902,174 @@ data:
         "type": "prometheus",
         "uid": "${datasource}"
        },
-       "description": "A held pod is kept from a free GPU, and a queued one has none.",
+       "description": "A team is a namespace. Used is its part of recent GPU time, and Share the part that its weight gives it. One that has used less than its share goes sooner.",
        "fieldConfig": {
         "defaults": {
-         "color": {
-          "mode": "palette-classic"
+         "custom": {
+          "align": "auto",
+          "inspect": false,
+          "minWidth": 80
          },
-         "decimals": 0,
-         "min": 0,
          "unit": "none"
         },
-        "overrides": []
+        "overrides": [
+         {
+          "matcher": {
+           "id": "byName",
+           "options": "GPUs"
+          },
+          "properties": [
+           {
+            "id": "unit",
+            "value": "none"
+           }
+          ]
+         },
+         {
+          "matcher": {
+           "id": "byName",
+           "options": "Used"
+          },
+          "properties": [
+           {
+            "id": "unit",
+            "value": "percentunit"
+           }
+          ]
+         },
+         {
+          "matcher": {
+           "id": "byName",
+           "options": "Share"
+          },
+          "properties": [
+           {
+            "id": "unit",
+            "value": "percentunit"
+           }
+          ]
+         },
+         {
+          "matcher": {
+           "id": "byName",
+           "options": "Waiting pods"
+          },
+          "properties": [
+           {
+            "id": "unit",
+            "value": "none"
+           }
+          ]
+         },
+         {
+          "matcher": {
+           "id": "byName",
+           "options": "Longest wait"
+          },
+          "properties": [
+           {
+            "id": "unit",
+            "value": "s"
+           }
+          ]
+         }
+        ]
        },
        "gridPos": {
         "h": 8,
-        "w": 8,
+        "w": 16,
         "x": 0,
         "y": 13
        },
        "id": 10,
        "options": {
-        "legend": {
-         "calcs": [],
-         "displayMode": "list",
-         "placement": "bottom",
-         "showLegend": true
+        "cellHeight": "sm",
+        "footer": {
+         "countRows": false,
+         "reducer": [],
+         "show": false
         },
-        "tooltip": {
-         "mode": "multi",
-         "sort": "desc"
-        }
+        "frameIndex": 0,
+        "showHeader": true,
+        "showTypeIcons": false,
+        "sortBy": [
+         {
+          "desc": true,
+          "displayName": "Used"
+         }
+        ]
        },
        "repeatDirection": "h",
        "targets": [
         {
-         "expr": "max(firstdone_queue_pods and on (instance) firstdone_leader == 1) by (state)",
-         "instant": false,
-         "legendFormat": "{{state}}",
-         "range": true,
+         "expr": "max(firstdone_namespace_gpus and on (instance) firstdone_leader == 1) by (workload_namespace)",
+         "format": "table",
+         "instant": true,
+         "range": false,
          "refId": "A"
-        }
-       ],
-       "title": "Waiting pods by state",
-       "transparent": false,
-       "type": "timeseries"
-      },
-      {
-       "datasource": {
-        "type": "prometheus",
-        "uid": "${datasource}"
-       },
-       "description": "Those that a waiting pod could use.",
-       "fieldConfig": {
-        "defaults": {
-         "color": {
-          "mode": "palette-classic"
-         },
-         "decimals": 0,
-         "min": 0,
-         "unit": "none"
         },
-        "overrides": []
-       },
-       "gridPos": {
-        "h": 8,
-        "w": 8,
-        "x": 8,
-        "y": 13
-       },
-       "id": 11,
-       "options": {
-        "legend": {
-         "calcs": [],
-         "displayMode": "list",
-         "placement": "bottom",
-         "showLegend": true
-        },
-        "tooltip": {
-         "mode": "multi",
-         "sort": "desc"
-        }
-       },
-       "repeatDirection": "h",
-       "targets": [
         {
-         "expr": "max(firstdone_idle_gpus and on (instance) firstdone_leader == 1) by (reason)",
-         "instant": false,
-         "legendFormat": "{{reason}}",
-         "range": true,
-         "refId": "A"
-        }
-       ],
-       "title": "Idle GPUs by reason",
-       "transparent": false,
-       "type": "timeseries"
-      },
-      {
-       "datasource": {
-        "type": "prometheus",
-        "uid": "${datasource}"
-       },
-       "description": "They take the best free node, and never wait. `firstdone doctor` says what to change.",
-       "fieldConfig": {
-        "defaults": {
-         "color": {
-          "mode": "palette-classic"
-         },
-         "decimals": 0,
-         "min": 0,
-         "unit": "none"
+         "expr": "max(firstdone_namespace_used_ratio and on (instance) firstdone_leader == 1) by (workload_namespace)",
+         "format": "table",
+         "instant": true,
+         "range": false,
+         "refId": "B"
         },
-        "overrides": []
-       },
-       "gridPos": {
-        "h": 8,
-        "w": 8,
-        "x": 16,
-        "y": 13
-       },
-       "id": 12,
-       "options": {
-        "legend": {
-         "calcs": [],
-         "displayMode": "list",
-         "placement": "bottom",
-         "showLegend": true
-        },
-        "tooltip": {
-         "mode": "multi",
-         "sort": "desc"
-        }
-       },
-       "repeatDirection": "h",
-       "targets": [
         {
-         "expr": "max(firstdone_unplanned_pods and on (instance) firstdone_leader == 1) by (reason)",
-         "instant": false,
-         "legendFormat": "{{reason}}",
-         "range": true,
-         "refId": "A"
+         "expr": "max(firstdone_namespace_share_ratio and on (instance) firstdone_leader == 1) by (workload_namespace)",
+         "format": "table",
+         "instant": true,
+         "range": false,
+         "refId": "C"
+        },
+        {
+         "expr": "max(firstdone_namespace_pending_pods and on (instance) firstdone_leader == 1) by (workload_namespace)",
+         "format": "table",
+         "instant": true,
+         "range": false,
+         "refId": "D"
+        },
+        {
+         "expr": "max(firstdone_namespace_longest_wait_seconds and on (instance) firstdone_leader == 1) by (workload_namespace)",
+         "format": "table",
+         "instant": true,
+         "range": false,
+         "refId": "E"
         }
        ],
-       "title": "Pending pods that are not planned",
+       "title": "Teams",
+       "transformations": [
+        {
+         "id": "merge",
+         "options": {}
+        },
+        {
+         "id": "organize",
+         "options": {
+          "excludeByName": {
+           "Time": true
+          },
+          "indexByName": {
+           "Value #A": 1,
+           "Value #B": 2,
+           "Value #C": 3,
+           "Value #D": 4,
+           "Value #E": 5,
+           "workload_namespace": 0
+          },
+          "renameByName": {
+           "Value #A": "GPUs",
+           "Value #B": "Used",
+           "Value #C": "Share",
+           "Value #D": "Waiting pods",
+           "Value #E": "Longest wait",
+           "workload_namespace": "Namespace"
+          }
+         }
+        }
+       ],
        "transparent": false,
-       "type": "timeseries"
-      },
-      {
-       "collapsed": false,
-       "gridPos": {
-        "h": 1,
-        "w": 24,
-        "x": 0,
-        "y": 21
-       },
-       "id": 13,
-       "panels": [],
-       "title": "Decisions",
-       "type": "row"
+       "type": "table"
       },
       {
        "datasource": {
@@ -1082,11 +1106,11 @@ data:
        },
        "gridPos": {
         "h": 8,
-        "w": 12,
-        "x": 0,
-        "y": 22
+        "w": 8,
+        "x": 16,
+        "y": 13
        },
-       "id": 14,
+       "id": 11,
        "options": {
         "displayMode": "basic",
         "legend": {
@@ -1122,56 +1146,6 @@ data:
        "title": "Scores by node, for the latest pod",
        "transparent": false,
        "type": "bargauge"
-      },
-      {
-       "datasource": {
-        "type": "prometheus",
-        "uid": "${datasource}"
-       },
-       "description": "Each node's mean score over the recent pods for which it was among the best 5.",
-       "fieldConfig": {
-        "defaults": {
-         "color": {
-          "mode": "palette-classic"
-         },
-         "max": 10,
-         "min": 0,
-         "unit": "none"
-        },
-        "overrides": []
-       },
-       "gridPos": {
-        "h": 8,
-        "w": 12,
-        "x": 12,
-        "y": 22
-       },
-       "id": 15,
-       "options": {
-        "legend": {
-         "calcs": [],
-         "displayMode": "list",
-         "placement": "bottom",
-         "showLegend": true
-        },
-        "tooltip": {
-         "mode": "multi",
-         "sort": "desc"
-        }
-       },
-       "repeatDirection": "h",
-       "targets": [
-        {
-         "expr": "avg by (node) (max by (workload, workload_namespace, node) (firstdone_node_score{node=~\"$node\"} and on (instance, workload, workload_namespace) topk by (workload, workload_namespace) (1, firstdone_decision_timestamp_seconds)))",
-         "instant": false,
-         "legendFormat": "{{node}}",
-         "range": true,
-         "refId": "A"
-        }
-       ],
-       "title": "Scores by node",
-       "transparent": false,
-       "type": "timeseries"
       },
       {
        "datasource": {
@@ -1353,9 +1327,9 @@ data:
         "h": 10,
         "w": 24,
         "x": 0,
-        "y": 30
+        "y": 21
        },
-       "id": 16,
+       "id": 12,
        "options": {
         "cellHeight": "sm",
         "footer": {
@@ -1513,9 +1487,271 @@ data:
         "h": 1,
         "w": 24,
         "x": 0,
+        "y": 31
+       },
+       "id": 13,
+       "panels": [],
+       "title": "The queue over time",
+       "type": "row"
+      },
+      {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
+       "description": "A held pod is kept from a free GPU, and a queued one has none.",
+       "fieldConfig": {
+        "defaults": {
+         "color": {
+          "mode": "palette-classic"
+         },
+         "decimals": 0,
+         "min": 0,
+         "unit": "none"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 8,
+        "w": 8,
+        "x": 0,
+        "y": 32
+       },
+       "id": 14,
+       "options": {
+        "legend": {
+         "calcs": [],
+         "displayMode": "list",
+         "placement": "bottom",
+         "showLegend": true
+        },
+        "tooltip": {
+         "mode": "multi",
+         "sort": "desc"
+        }
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "max(firstdone_queue_pods and on (instance) firstdone_leader == 1) by (state)",
+         "instant": false,
+         "legendFormat": "{{state}}",
+         "range": true,
+         "refId": "A"
+        }
+       ],
+       "title": "Waiting pods by state",
+       "transparent": false,
+       "type": "timeseries"
+      },
+      {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
+       "description": "Those that a waiting pod could use.",
+       "fieldConfig": {
+        "defaults": {
+         "color": {
+          "mode": "palette-classic"
+         },
+         "decimals": 0,
+         "min": 0,
+         "unit": "none"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 8,
+        "w": 8,
+        "x": 8,
+        "y": 32
+       },
+       "id": 15,
+       "options": {
+        "legend": {
+         "calcs": [],
+         "displayMode": "list",
+         "placement": "bottom",
+         "showLegend": true
+        },
+        "tooltip": {
+         "mode": "multi",
+         "sort": "desc"
+        }
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "max(firstdone_idle_gpus and on (instance) firstdone_leader == 1) by (reason)",
+         "instant": false,
+         "legendFormat": "{{reason}}",
+         "range": true,
+         "refId": "A"
+        }
+       ],
+       "title": "Idle GPUs by reason",
+       "transparent": false,
+       "type": "timeseries"
+      },
+      {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
+       "description": "They take the best free node, and never wait. `firstdone doctor` says what to change.",
+       "fieldConfig": {
+        "defaults": {
+         "color": {
+          "mode": "palette-classic"
+         },
+         "decimals": 0,
+         "min": 0,
+         "unit": "none"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 8,
+        "w": 8,
+        "x": 16,
+        "y": 32
+       },
+       "id": 16,
+       "options": {
+        "legend": {
+         "calcs": [],
+         "displayMode": "list",
+         "placement": "bottom",
+         "showLegend": true
+        },
+        "tooltip": {
+         "mode": "multi",
+         "sort": "desc"
+        }
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "max(firstdone_unplanned_pods and on (instance) firstdone_leader == 1) by (reason)",
+         "instant": false,
+         "legendFormat": "{{reason}}",
+         "range": true,
+         "refId": "A"
+        }
+       ],
+       "title": "Pending pods that are not planned",
+       "transparent": false,
+       "type": "timeseries"
+      },
+      {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
+       "description": "Those that each namespace's pods hold.",
+       "fieldConfig": {
+        "defaults": {
+         "color": {
+          "mode": "palette-classic"
+         },
+         "decimals": 0,
+         "min": 0,
+         "unit": "none"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 8,
+        "w": 12,
+        "x": 0,
         "y": 40
        },
        "id": 17,
+       "options": {
+        "legend": {
+         "calcs": [],
+         "displayMode": "list",
+         "placement": "bottom",
+         "showLegend": true
+        },
+        "tooltip": {
+         "mode": "multi",
+         "sort": "desc"
+        }
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "max(firstdone_namespace_gpus and on (instance) firstdone_leader == 1) by (workload_namespace)",
+         "instant": false,
+         "legendFormat": "{{workload_namespace}}",
+         "range": true,
+         "refId": "A"
+        }
+       ],
+       "title": "GPUs by team",
+       "transparent": false,
+       "type": "timeseries"
+      },
+      {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
+       "description": "How long each namespace's oldest pending GPU pod has waited.",
+       "fieldConfig": {
+        "defaults": {
+         "color": {
+          "mode": "palette-classic"
+         },
+         "min": 0,
+         "unit": "s"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 8,
+        "w": 12,
+        "x": 12,
+        "y": 40
+       },
+       "id": 18,
+       "options": {
+        "legend": {
+         "calcs": [],
+         "displayMode": "list",
+         "placement": "bottom",
+         "showLegend": true
+        },
+        "tooltip": {
+         "mode": "multi",
+         "sort": "desc"
+        }
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "max(firstdone_namespace_longest_wait_seconds and on (instance) firstdone_leader == 1) by (workload_namespace)",
+         "instant": false,
+         "legendFormat": "{{workload_namespace}}",
+         "range": true,
+         "refId": "A"
+        }
+       ],
+       "title": "Longest wait by team",
+       "transparent": false,
+       "type": "timeseries"
+      },
+      {
+       "collapsed": false,
+       "gridPos": {
+        "h": 1,
+        "w": 24,
+        "x": 0,
+        "y": 48
+       },
+       "id": 19,
        "panels": [],
        "title": "Holds and outcomes",
        "type": "row"
@@ -1543,11 +1779,11 @@ data:
        },
        "gridPos": {
         "h": 4,
-        "w": 8,
+        "w": 6,
         "x": 0,
-        "y": 41
+        "y": 49
        },
-       "id": 18,
+       "id": 20,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -1599,11 +1835,11 @@ data:
        },
        "gridPos": {
         "h": 4,
-        "w": 8,
-        "x": 8,
-        "y": 41
+        "w": 6,
+        "x": 6,
+        "y": 49
        },
-       "id": 19,
+       "id": 21,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -1655,11 +1891,11 @@ data:
        },
        "gridPos": {
         "h": 4,
-        "w": 8,
-        "x": 16,
-        "y": 41
+        "w": 6,
+        "x": 12,
+        "y": 49
        },
-       "id": 20,
+       "id": 22,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -1693,6 +1929,66 @@ data:
         "type": "prometheus",
         "uid": "${datasource}"
        },
+       "description": "Nodes that have just failed to start pods, and so rank last. `firstdone nodes` names them.",
+       "fieldConfig": {
+        "defaults": {
+         "thresholds": {
+          "mode": "absolute",
+          "steps": [
+           {
+            "color": "green",
+            "value": null
+           },
+           {
+            "color": "red",
+            "value": 1
+           }
+          ]
+         },
+         "unit": "none"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 4,
+        "w": 6,
+        "x": 18,
+        "y": 49
+       },
+       "id": 23,
+       "options": {
+        "colorMode": "value",
+        "graphMode": "none",
+        "justifyMode": "auto",
+        "orientation": "auto",
+        "percentChangeColorMode": "standard",
+        "reduceOptions": {
+         "calcs": [
+          "lastNotNull"
+         ]
+        },
+        "showPercentChange": false,
+        "textMode": "auto",
+        "wideLayout": true
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "sum(max(firstdone_node_failing and on (instance) firstdone_leader == 1) by (node)) or vector(0)",
+         "instant": true,
+         "range": false,
+         "refId": "A"
+        }
+       ],
+       "title": "Failing nodes",
+       "transparent": false,
+       "type": "stat"
+      },
+      {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
        "description": "Pending counts every pod with no node yet, whichever scheduler it is for.",
        "fieldConfig": {
         "defaults": {
@@ -1709,9 +2005,9 @@ data:
         "h": 8,
         "w": 12,
         "x": 0,
-        "y": 45
+        "y": 53
        },
-       "id": 21,
+       "id": 24,
        "options": {
         "legend": {
          "calcs": [],
@@ -1765,9 +2061,9 @@ data:
         "h": 8,
         "w": 12,
         "x": 12,
-        "y": 45
+        "y": 53
        },
-       "id": 22,
+       "id": 25,
        "options": {
         "legend": {
          "calcs": [],
@@ -1815,9 +2111,9 @@ data:
         "h": 8,
         "w": 12,
         "x": 0,
-        "y": 53
+        "y": 61
        },
-       "id": 23,
+       "id": 26,
        "options": {
         "legend": {
          "calcs": [],
@@ -1849,6 +2145,56 @@ data:
         "type": "prometheus",
         "uid": "${datasource}"
        },
+       "description": "Each node's mean score over the recent pods for which it was among the best 5.",
+       "fieldConfig": {
+        "defaults": {
+         "color": {
+          "mode": "palette-classic"
+         },
+         "max": 10,
+         "min": 0,
+         "unit": "none"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 8,
+        "w": 12,
+        "x": 12,
+        "y": 61
+       },
+       "id": 27,
+       "options": {
+        "legend": {
+         "calcs": [],
+         "displayMode": "list",
+         "placement": "bottom",
+         "showLegend": true
+        },
+        "tooltip": {
+         "mode": "multi",
+         "sort": "desc"
+        }
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "avg by (node) (max by (workload, workload_namespace, node) (firstdone_node_score{node=~\"$node\"} and on (instance, workload, workload_namespace) topk by (workload, workload_namespace) (1, firstdone_decision_timestamp_seconds)))",
+         "instant": false,
+         "legendFormat": "{{node}}",
+         "range": true,
+         "refId": "A"
+        }
+       ],
+       "title": "Scores by node",
+       "transparent": false,
+       "type": "timeseries"
+      },
+      {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
        "description": "Estimated pods bound to each node since the extenders started.",
        "fieldConfig": {
         "defaults": {
@@ -1870,10 +2216,10 @@ data:
        "gridPos": {
         "h": 8,
         "w": 12,
-        "x": 12,
-        "y": 53
+        "x": 0,
+        "y": 69
        },
-       "id": 24,
+       "id": 28,
        "options": {
         "displayMode": "basic",
         "legend": {
@@ -1929,10 +2275,10 @@ data:
        "gridPos": {
         "h": 8,
         "w": 12,
-        "x": 0,
-        "y": 61
+        "x": 12,
+        "y": 69
        },
-       "id": 25,
+       "id": 29,
        "options": {
         "legend": {
          "calcs": [],
@@ -1985,10 +2331,10 @@ data:
        "gridPos": {
         "h": 8,
         "w": 12,
-        "x": 12,
-        "y": 61
+        "x": 0,
+        "y": 77
        },
-       "id": 26,
+       "id": 30,
        "options": {
         "legend": {
          "calcs": [],
@@ -2030,14 +2376,112 @@ data:
        "type": "timeseries"
       },
       {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
+       "description": "The median error of each pod's first forecast, over the day before each point.",
+       "fieldConfig": {
+        "defaults": {
+         "color": {
+          "mode": "palette-classic"
+         },
+         "min": 0,
+         "unit": "percentunit"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 8,
+        "w": 6,
+        "x": 12,
+        "y": 77
+       },
+       "id": 31,
+       "options": {
+        "legend": {
+         "calcs": [],
+         "displayMode": "list",
+         "placement": "bottom",
+         "showLegend": true
+        },
+        "tooltip": {
+         "mode": "multi",
+         "sort": "desc"
+        }
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "histogram_quantile(0.5, sum by (moment, le) (rate(firstdone_forecast_error_ratio_bucket[1d])))",
+         "instant": false,
+         "legendFormat": "{{moment}}",
+         "range": true,
+         "refId": "A"
+        }
+       ],
+       "title": "How far off forecasts were",
+       "transparent": false,
+       "type": "timeseries"
+      },
+      {
+       "datasource": {
+        "type": "prometheus",
+        "uid": "${datasource}"
+       },
+       "description": "The same forecasts. Their ranges are meant to hold about 80% of the time.",
+       "fieldConfig": {
+        "defaults": {
+         "color": {
+          "mode": "palette-classic"
+         },
+         "min": 0,
+         "unit": "percentunit"
+        },
+        "overrides": []
+       },
+       "gridPos": {
+        "h": 8,
+        "w": 6,
+        "x": 18,
+        "y": 77
+       },
+       "id": 32,
+       "options": {
+        "legend": {
+         "calcs": [],
+         "displayMode": "list",
+         "placement": "bottom",
+         "showLegend": true
+        },
+        "tooltip": {
+         "mode": "multi",
+         "sort": "desc"
+        }
+       },
+       "repeatDirection": "h",
+       "targets": [
+        {
+         "expr": "sum by (moment) (rate(firstdone_forecasts_total{result=\"within\"}[1d])) / sum by (moment) (rate(firstdone_forecasts_total[1d]))",
+         "instant": false,
+         "legendFormat": "{{moment}}",
+         "range": true,
+         "refId": "A"
+        }
+       ],
+       "title": "Forecasts whose range held",
+       "transparent": false,
+       "type": "timeseries"
+      },
+      {
        "collapsed": false,
        "gridPos": {
         "h": 1,
         "w": 24,
         "x": 0,
-        "y": 69
+        "y": 85
        },
-       "id": 27,
+       "id": 33,
        "panels": [],
        "title": "Nodes",
        "type": "row"
@@ -2198,9 +2642,9 @@ data:
         "h": 8,
         "w": 24,
         "x": 0,
-        "y": 70
+        "y": 86
        },
-       "id": 28,
+       "id": 34,
        "options": {
         "cellHeight": "sm",
         "footer": {
@@ -2459,9 +2903,9 @@ data:
         "h": 8,
         "w": 24,
         "x": 0,
-        "y": 78
+        "y": 94
        },
-       "id": 29,
+       "id": 35,
        "options": {
         "cellHeight": "sm",
         "footer": {
@@ -2472,12 +2916,7 @@ data:
         "frameIndex": 0,
         "showHeader": true,
         "showTypeIcons": false,
-        "sortBy": [
-         {
-          "desc": false,
-          "displayName": "Measured share"
-         }
-        ]
+        "sortBy": []
        },
        "repeatDirection": "h",
        "targets": [
@@ -2536,6 +2975,13 @@ data:
          "instant": true,
          "range": false,
          "refId": "H"
+        },
+        {
+         "expr": "max by (node, device) (firstdone_probe_link_bytes_per_second{node=~\"$node\"}) / max by (node, device) (firstdone_probe_link_paper_bytes_per_second{node=~\"$node\"}) or 2 + 0 * (max by (node, device) (firstdone_probe_link_generation{node=~\"$node\"}) or max by (node, device) (firstdone_probe_link_width_lanes{node=~\"$node\"}))",
+         "format": "table",
+         "instant": true,
+         "range": false,
+         "refId": "I"
         }
        ],
        "title": "Live against maximum link",
@@ -2545,10 +2991,21 @@ data:
          "options": {}
         },
         {
+         "id": "sortBy",
+         "options": {
+          "sort": [
+           {
+            "field": "Value #I"
+           }
+          ]
+         }
+        },
+        {
          "id": "organize",
          "options": {
           "excludeByName": {
-           "Time": true
+           "Time": true,
+           "Value #I": true
           },
           "indexByName": {
            "Value #A": 2,
@@ -2586,9 +3043,9 @@ data:
         "h": 1,
         "w": 24,
         "x": 0,
-        "y": 86
+        "y": 102
        },
-       "id": 30,
+       "id": 36,
        "panels": [],
        "title": "Health",
        "type": "row"
@@ -2622,9 +3079,9 @@ data:
         "h": 4,
         "w": 4,
         "x": 0,
-        "y": 87
+        "y": 103
        },
-       "id": 31,
+       "id": 37,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -2686,9 +3143,9 @@ data:
         "h": 4,
         "w": 4,
         "x": 4,
-        "y": 87
+        "y": 103
        },
-       "id": 32,
+       "id": 38,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -2746,9 +3203,9 @@ data:
         "h": 4,
         "w": 4,
         "x": 8,
-        "y": 87
+        "y": 103
        },
-       "id": 33,
+       "id": 39,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -2806,9 +3263,9 @@ data:
         "h": 4,
         "w": 4,
         "x": 12,
-        "y": 87
+        "y": 103
        },
-       "id": 34,
+       "id": 40,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -2866,9 +3323,9 @@ data:
         "h": 4,
         "w": 4,
         "x": 16,
-        "y": 87
+        "y": 103
        },
-       "id": 35,
+       "id": 41,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -2926,9 +3383,9 @@ data:
         "h": 4,
         "w": 4,
         "x": 20,
-        "y": 87
+        "y": 103
        },
-       "id": 36,
+       "id": 42,
        "options": {
         "colorMode": "value",
         "graphMode": "none",
@@ -2977,9 +3434,9 @@ data:
         "h": 8,
         "w": 12,
         "x": 0,
-        "y": 91
+        "y": 107
        },
-       "id": 37,
+       "id": 43,
        "options": {
         "legend": {
          "calcs": [],
@@ -3026,9 +3483,9 @@ data:
         "h": 8,
         "w": 12,
         "x": 12,
-        "y": 91
+        "y": 107
        },
-       "id": 38,
+       "id": 44,
        "options": {
         "legend": {
          "calcs": [],
@@ -3268,9 +3725,9 @@ data:
         "h": 8,
         "w": 24,
         "x": 0,
-        "y": 99
+        "y": 115
        },
-       "id": 39,
+       "id": 45,
        "options": {
         "cellHeight": "sm",
         "footer": {

@@ -31,7 +31,7 @@ def as_stored(pod):
     """With the bulk of what the API server and the kubelet add."""
     since = {"lastProbeTime": None, "lastTransitionTime": "2026-01-01T00:00:00Z", "status": "True"}
     kinds = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
-    pod["status"]["conditions"] = [since | {"type": kind} for kind in kinds]
+    pod.setdefault("status", {})["conditions"] = [since | {"type": kind} for kind in kinds]
     pod["spec"]["tolerations"] = [
         {
             "effect": "NoExecute",
@@ -54,7 +54,10 @@ def read(path, pods):
 
 
 def main(pods=PODS):
-    items = [*map(probed_node, range(NODES)), *(as_stored(running_job(n, nodes=NODES)) for n in range(pods))]
+    items = [
+        *map(probed_node, range(NODES)),
+        *(as_stored(running_job(n, nodes=NODES)[-1]) for n in range(pods)),
+    ]
     text = json.dumps({"apiVersion": "v1", "items": items, "kind": "List"}, indent=4)
     with tempfile.TemporaryDirectory() as folder:
         (as_json := Path(folder, "dump.json")).write_text(text)

@@ -3,7 +3,6 @@
 No GPU is here. The probe measures the CPU, and has a GPU's figures from the profile that stood on its node.
 """
 
-import math
 import re
 import sys
 import time
@@ -15,13 +14,13 @@ import urllib3
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from firstdone.demo.patience import wait_until
-from firstdone.demo.processes import LOOPBACK, answers, free_port
+from firstdone.demo.processes import LOOPBACK, free_port
 from firstdone.formats.profile import Device, Figure, Link, Outcome, Pcie, Profile
 from tests.builders import miner, node, pod, timestamp
 from tests.control_plane.doctoring import READY, own_pod
 from tests.control_plane.observing import node_of, refusal_of
-from tests.monitoring.programs import prometheus, promtool
+from tests.monitoring.grafana import tables
+from tests.monitoring.programs import Prometheus, promtool
 from tests.monitoring.shipped import ALERTS, DASHBOARD, MANUAL, MONITORING, PANELS, RULES_FILE, queries
 from tests.probe.machines import Gpu, Machine
 
@@ -31,41 +30,14 @@ IMAGE = "example.com/engine:1"
 ON_LOOPBACK = READY | {"podIP": LOOPBACK, "podIPs": [{"ip": LOOPBACK}]}
 
 
-class Prometheus:
-    def __init__(self, plane):
-        settings = yaml.safe_load((MONITORING / "standalone/prometheus.yaml").read_text())
-        settings |= {"global": {"scrape_interval": "1s"}, "rule_files": [str(RULES_FILE)]}
-        token = plane.issue_token("firstdone-monitoring", namespace="firstdone")
-        for job in settings["scrape_configs"]:
-            job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(plane.kubeconfig_for(token))
-        (file := plane.nursery.new_file("prometheus.yaml")).write_text(yaml.safe_dump(settings))
-        self.address = f"{LOOPBACK}:{free_port()}"
-        flags = {"config.file": file, "storage.tsdb.path": file.parent, "web.listen-address": self.address}
-        plane.nursery.start(
-            "prometheus",
-            [prometheus(), *(f"--{flag}={value}" for flag, value in flags.items())],
-            is_ready=lambda: answers(f"http://{self.address}/-/ready"),
-        )
-
-    def ask(self, route, **fields):
-        answer = urllib3.request("GET", f"http://{self.address}/api/v1/{route}", fields=fields).json()
-        assert answer["status"] == "success", (fields, answer)
-        return answer["data"]
-
-    def samples(self, query):
-        """A NaN, which is what a quantile of nothing comes to, is no data."""
-        found = [
-            (each["metric"], float(each["value"][1])) for each in self.ask("query", query=query)["result"]
-        ]
-        return [(labels, value) for labels, value in found if math.isfinite(value)]
-
-    def shown(self, title, name=None, **variables):
-        """What a panel shows, by node."""
-        query = queries(title, **variables)[name or title]
-        return {labels.get("node"): value for labels, value in self.samples(query)}
-
-    def wait_for(self, query):
-        wait_until(lambda: self.samples(query), query)
+def start_prometheus(plane):
+    settings = yaml.safe_load((MONITORING / "standalone/prometheus.yaml").read_text())
+    settings |= {"global": {"scrape_interval": "1s"}, "rule_files": [str(RULES_FILE)]}
+    token = plane.issue_token("firstdone-monitoring", namespace="firstdone")
+    for job in settings["scrape_configs"]:
+        job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(plane.kubeconfig_for(token))
+    (file := plane.nursery.new_file("prometheus.yaml")).write_text(yaml.safe_dump(settings))
+    return Prometheus(plane.nursery, file)
 
 
 def probed_rtx4090():
@@ -121,7 +93,7 @@ def scraped(plane, api, start_extender, start_scheduler, tmp_path):
     own_pod(api, "DaemonSet", "firstdone-probe", on="rtx4090", status=ON_LOOPBACK, metrics_port=ports[1])
     start_probe(plane, ports[1], tmp_path)
     # First, since it takes ten seconds to act on what it discovers.
-    server = Prometheus(plane)
+    server = start_prometheus(plane)
     extender = start_extender(f"--metrics-listen={LOOPBACK}:{ports[0]}", wait=False)
     start_scheduler(extender_port=extender.port)
     api.create(miner(gpus=1, status={"images": [{"names": [IMAGE], "sizeBytes": 10**9}]}))
@@ -194,39 +166,37 @@ def check_every_query_gives_data(server):
         r"label_values\((.*), node\)", DASHBOARD["templating"]["list"][1]["query"]
     ).groups()
     assert server.ask("label/node/values", **{"match[]": selector}) == ["miner", "rtx4090", "slow", "spare"]
-    # Grafana joins a table's columns on their labels, so those must be the same in each.
-    for title, panel in PANELS.items():
-        if panel["type"] == "table":
-            keys = {
-                field for field in panel["transformations"][-1]["options"]["renameByName"] if "#" not in field
-            }
-            for query in queries(title).values():
-                assert all(labels.keys() == keys for labels, _ in server.samples(query)), query
 
 
 def check_the_figures_shown(server):
-    def column(title, name, **row):
-        found = server.samples(queries(title)[name])
-        return {labels["node"]: value for labels, value in found if row.items() <= labels.items()}
+    in_grafana = tables(server)
 
-    assert column("Latest decisions", "Total", workload="short") == pytest.approx(
+    def column(title, name, **cells):
+        rows = (row for row in in_grafana[title]["rows"] if cells.items() <= row.items())
+        return {row["Node"]: row[name] for row in rows if row[name] is not None}
+
+    def shown(title, name=None, **variables):
+        found = server.samples(queries(title, **variables)[name or title])
+        return {labels.get("node"): value for labels, value in found}
+
+    assert column("Latest decisions", "Total", Pod="short") == pytest.approx(
         {"rtx4090": 50.2, "miner": 64.1, "slow": 521.5}, abs=0.1
     )
-    assert column("Latest decisions", "Score", workload="short")["rtx4090"] == 10
-    assert column("Load speeds and bottlenecks", "Cold load", device=GPU.uuid) == {"rtx4090": 1.88e9}
+    assert column("Latest decisions", "Score", Pod="short")["rtx4090"] == 10
+    assert column("Load speeds and bottlenecks", "Cold load", Device=GPU.uuid) == {"rtx4090": 1.88e9}
     assert column("Live against maximum link", "Measured share") == {"rtx4090": pytest.approx(0.84, abs=0.01)}
-    assert server.shown("Pods placed", "{{node}}") == {"rtx4090": 2, "miner": 1, "slow": 1, "spare": 1}
-    assert server.shown("Pods placed", "{{node}}", node="miner") == {"miner": 1}
-    assert server.shown("Waiting pods") == {None: 2} and server.shown("Idle GPUs") == {None: 1}
-    assert server.shown("Idle GPUs by node", "GPUs") == {"spare": 1}
-    assert server.shown("The plan's gain for this queue")[None] > 0
-    start, finish = (
-        column("Next to start", name, workload="late", state="held") for name in ("Start", "Finish")
-    )
+    assert shown("Pods placed", "{{node}}") == {"rtx4090": 2, "miner": 1, "slow": 1, "spare": 1}
+    assert shown("Pods placed", "{{node}}", node="miner") == {"miner": 1}
+    assert shown("Waiting pods") == {None: 2} and shown("Idle GPUs") == {None: 1}
+    assert column("Idle GPUs by node", "GPUs") == {"spare": 1}
+    assert shown("The plan's gain for this queue")[None] > 0
+    start, finish = (column("Next to start", name, Pod="late", State="held") for name in ("Start", "Finish"))
     assert start["rtx4090"] > 1000 * time.time() and finish["rtx4090"] > start["rtx4090"]
-    assert column("Latest decisions", "Score", workload="late")["rtx4090"] == 10
-    assert column("Latest decisions", "Wait", workload="late")["rtx4090"] > 0
-    assert 1.1 < server.shown("Actual over predicted, pod by pod", "median")[None] < 1.25
+    assert column("Latest decisions", "Score", Pod="late")["rtx4090"] == 10
+    assert column("Latest decisions", "Wait", Pod="late")["rtx4090"] > 0
+    assert 1.1 < shown("Actual over predicted, pod by pod", "median")[None] < 1.25
+    (team,) = in_grafana["Teams"]["rows"]
+    assert (team["Namespace"], team["GPUs"], team["Share"], team["Waiting pods"]) == ("default", 4, 1, 2)
 
 
 def check_conventions_and_manual(metrics_urls):

@@ -4,16 +4,20 @@ conda-forge's Prometheus has Kubernetes discovery but no promtool, and Debian's 
 """
 
 import functools
+import math
 import shutil
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
+import urllib3
 import yaml
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from firstdone.demo.patience import wait_until
+from firstdone.demo.processes import LOOPBACK, answers, free_port
 from firstdone.demo.programs import fetch
 
 # Private lists need no root. The hooks would tidy the system's own cache.
@@ -27,8 +31,32 @@ Acquire::Languages "none";
 """
 
 
-def prometheus():
-    return fetch("prometheus") / "prometheus"
+class Prometheus:
+    """A running server. Its data lie beside its configuration file."""
+
+    def __init__(self, nursery, file):
+        self.address = f"{LOOPBACK}:{free_port()}"
+        flags = {"config.file": file, "storage.tsdb.path": file.parent, "web.listen-address": self.address}
+        nursery.start(
+            "prometheus",
+            [fetch("prometheus") / "prometheus", *(f"--{flag}={value}" for flag, value in flags.items())],
+            is_ready=lambda: answers(f"http://{self.address}/-/ready"),
+        )
+
+    def ask(self, route, **fields):
+        answer = urllib3.request("GET", f"http://{self.address}/api/v1/{route}", fields=fields).json()
+        assert answer["status"] == "success", (fields, answer)
+        return answer["data"]
+
+    def samples(self, query):
+        """A NaN, which is what a quantile of nothing comes to, is no data."""
+        found = [
+            (each["metric"], float(each["value"][1])) for each in self.ask("query", query=query)["result"]
+        ]
+        return [(labels, value) for labels, value in found if math.isfinite(value)]
+
+    def wait_for(self, query):
+        wait_until(lambda: self.samples(query), query)
 
 
 def promtool(*arguments, stdin=""):

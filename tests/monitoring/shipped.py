@@ -18,14 +18,22 @@ PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"
 MANUAL = ROOT / "docs/metrics.md"
 
 
-def queries(title, *, node=".+"):
-    """A panel's queries as Grafana would send them, by column, else by legend, else by the panel's title."""
-    panel, found = PANELS[title], {}
-    columns = panel["transformations"][-1]["options"]["renameByName"] if panel["type"] == "table" else {}
-    for target in panel["targets"]:
-        query = target["expr"]
-        for variable, value in {"$node": node, "$__range": "1h", "$__rate_interval": "1m"}.items():
-            query = query.replace(variable, value)
-        found[columns.get(f"Value #{target['refId']}") or target.get("legendFormat", title)] = query
+def filled(query, *, node=".+"):
+    """As Grafana would send it."""
+    for variable, value in {"$node": node, "$__range": "1h", "$__rate_interval": "1m"}.items():
+        query = query.replace(variable, value)
+    return query
+
+
+def queries(title, **variables):
+    """A panel's queries: by column, else by legend, else by the panel's title."""
+    panel = PANELS[title]
+    names = [target.get("legendFormat", title) for target in panel["targets"]]
+    if panel["type"] == "table":
+        names = [*(each["matcher"]["options"] for each in panel["fieldConfig"]["overrides"]), "rank"]
+    found = {
+        name: filled(target["expr"], **variables)
+        for name, target in zip(names, panel["targets"], strict=False)
+    }
     assert len(found) == len(panel["targets"])
     return found

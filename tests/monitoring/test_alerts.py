@@ -87,6 +87,10 @@ def writes(result, values):
     return one("firstdone_writes_total", values, kind="estimate", result=result)
 
 
+def failing(values, instance):
+    return replicas("synced", 1, 1) | one("firstdone_node_failing", values, instance=instance, **NODE)
+
+
 CASES = {
     "FirstdoneExtenderDown": {
         "both down": Fires(extenders_up(0, 0), 5),
@@ -120,6 +124,11 @@ CASES = {
         "past its max-wait": Fires(replicas("longest_overdue_hold_seconds", 3700, 0), 5, value="1h 1m 40s"),
         "within it, whatever an old leader remembers": replicas("longest_overdue_hold_seconds", 0, 9000),
         "long, but within it": replicas("longest_hold_seconds", 90_000, 0),
+    },
+    "FirstdoneNodeFailing": {
+        "paused": Fires(failing(steady(1), instance="a"), 5, NODE),
+        "soon working again": failing(f"1x3 {steady(0)}", instance="a"),
+        "as an old leader remembers": failing(steady(1), instance="b"),
     },
     "FirstdoneEstimatesDrifting": {
         "too slow": Fires(ratios({1.5: 0, 2: 0, 4: 20}), 61, value="3.0"),

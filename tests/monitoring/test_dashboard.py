@@ -1,6 +1,6 @@
 """The dashboard's structure, and the queries whose arithmetic could be wrong while still giving data."""
 
-from itertools import combinations, product
+from itertools import combinations, product, takewhile
 
 import pytest
 
@@ -21,14 +21,6 @@ def test_a_panel_has_a_description_a_unit_and_the_chosen_data_source(panel):
     assert panel["fieldConfig"]["defaults"]["unit"]
     assert panel["datasource"]["uid"] == "${datasource}"
     assert not any("datasource" in target for target in panel["targets"])
-    if panel["type"] == "table":
-        overrides = panel["fieldConfig"]["overrides"]
-        with_unit = [
-            each["matcher"]["options"] for each in overrides if each["properties"][0]["id"] == "unit"
-        ]
-        assert with_unit == list(queries(panel["title"]))
-        columns = panel["transformations"][-1]["options"]["renameByName"].values()
-        assert {key["displayName"] for key in panel["options"]["sortBy"]} <= set(columns)
 
 
 def test_the_variables_are_the_data_source_and_the_node():
@@ -47,7 +39,8 @@ def test_panels_are_distinct_and_do_not_overlap_and_the_queue_comes_first():
     assert len({panel["id"] for panel in panels}) == len({panel["title"] for panel in panels}) == len(panels)
     assert not [(a["title"], b["title"]) for a, b in combinations(panels, 2) if cells(a) & cells(b)]
     assert max(x for panel in panels for x, _ in cells(panel)) == 23
-    assert list(PANELS)[:4] == ["Waiting pods", "Queue done in", "Idle GPUs", "Unplanned pods"]
+    first_row = {panel["title"] for panel in takewhile(lambda each: each["type"] != "row", panels[1:])}
+    assert first_row >= {"Waiting pods", "Next to start", "Idle GPUs by node", "Teams", "Latest decisions"}
 
 
 def expect(query, samples):

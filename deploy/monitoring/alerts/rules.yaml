@@ -53,6 +53,14 @@ groups:
         annotations:
           summary: A pod has been kept from a free node for {{ $value | humanizeDuration }}, which is past its max-wait.
           description: "`kubectl describe pod` says what it waits for. Annotate it with firstdone.dev/max-wait=0s to let it go."
+      - alert: FirstdoneNodeFailing
+        expr: max by (node) (firstdone_node_failing and on (instance) firstdone_leader == 1) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The node {{ $labels.node }} fails to start pods.
+          description: "It ranks last until it is seen to work. `firstdone nodes {{ $labels.node }}` gives the kubelet's reason."
+
       # The median, so that a few wrong annotations do not fire it. Under ten pods it says little.
       - alert: FirstdoneEstimatesDrifting
         expr: >-

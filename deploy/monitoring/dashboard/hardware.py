@@ -21,6 +21,7 @@ def nodes() -> list[Panel]:
     loader_s = f"(1e9 / {warm} - {link_s})"
     warm_bottleneck = f"(2 + (2 * {warm} > bool {link}) or 2 + 0 * {warm})"
     cold_bottleneck = f"1 + 0 * ({disk_s} >= {link_s} >= {loader_s}) or {warm_bottleneck} and {cold}"
+    any_link = " or ".join(map(_of_device, ("link_generation", "link_width_lanes")))
     return [
         grid(
             "Load speeds and bottlenecks",
@@ -62,6 +63,6 @@ def nodes() -> list[Panel]:
                     colours=[(None, "red"), (LOWEST_HEALTHY_SHARE, "green")],
                 ),
             ],
-            order=["Measured share"],
+            rank=f"{link} / {paper} or 2 + 0 * ({any_link})",
         ),
     ]

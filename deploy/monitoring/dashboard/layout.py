@@ -38,8 +38,8 @@ def dashboard_json() -> str:
         .with_variable(nodes)
     )
     rows = {
-        "The queue": queue.waiting(),
-        "Decisions": scheduling.decisions(),
+        "The queue": queue.waiting() + scheduling.decisions(),
+        "The queue over time": queue.over_time(),
         "Holds and outcomes": scheduling.outcomes(),
         "Nodes": hardware.nodes(),
         "Health": health.extender() + health.probes(),

@@ -82,32 +82,38 @@ def grid(
     *,
     labels: Mapping[str, str],
     columns: Sequence[Column],
-    order: Sequence[str],
+    order: Sequence[str] = (),
+    rank: str = "",
 ) -> table.Panel:
     """A row for each set of `labels`, which every column's query must return and which map to their titles.
 
-    `order` has the titles to sort by, with a minus sign before those that descend.
+    `order` has the titles to sort by, with a minus sign before those that descend. Grafana puts an empty cell
+    before the lowest, so where that is wrong give `rank`: a query with a value for every row, lowest first.
     """
     panel = _described(table.Panel(), title, description, "none").span(24).min_width(80)
-    # The data source names each query's value field so, and merging joins on the fields that all share.
-    titles = dict(labels) | {f"Value #{_ref(index)}": column.title for index, column in enumerate(columns)}
-    for index, column in enumerate(columns):
-        panel.with_target(_query(_ref(index), column.query).instant().format(PromQueryFormat.TABLE))
+    queries = [column.query for column in columns] + [rank] * bool(rank)
+    # As the data source names the values of one query, or of several.
+    fields = [f"Value #{_ref(index)}" for index in range(len(queries))] if len(queries) > 1 else ["Value"]
+    titles = dict(labels) | {field: column.title for field, column in zip(fields, columns, strict=False)}
+    for index, query in enumerate(queries):
+        panel.with_target(_query(_ref(index), query).instant().format(PromQueryFormat.TABLE))
+    for column in columns:
         panel.override_by_name(column.title, _appearance(column))
-    layout = {
-        "excludeByName": {"Time": True},
+    steps: dict[str, object] = {"merge": {}}
+    if rank:
+        steps["sortBy"] = {"sort": [{"field": fields[-1]}]}
+    steps["organize"] = {
+        "excludeByName": {field: True for field in ("Time", *fields) if field not in titles},
         "indexByName": {field: index for index, field in enumerate(titles)},
         "renameByName": titles,
     }
-    return (
-        panel.with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
-        .with_transformation(model.DataTransformerConfig(id_val="organize", options=layout))
-        .sort_by(
-            [
-                common.TableSortByFieldState().display_name(key.removeprefix("-")).desc(key.startswith("-"))
-                for key in order
-            ]
-        )
+    for name, options in steps.items():
+        panel.with_transformation(model.DataTransformerConfig(id_val=name, options=options))
+    return panel.sort_by(
+        [
+            common.TableSortByFieldState().display_name(key.removeprefix("-")).desc(key[0] == "-")
+            for key in order
+        ]
     )
 
 

@@ -1,4 +1,4 @@
-"""The first row: what is waiting, until when, which GPUs are idle and why, and what is not planned."""
+"""What is waiting, until when, which GPUs are idle and why, and how the teams share: now, and over time."""
 
 from deploy.monitoring.dashboard.panels import Colours, Column, Panel, graph, grid, number
 from deploy.monitoring.dashboard.scheduling import of_leader
@@ -12,11 +12,18 @@ def _by(metric: str, *labels: str) -> str:
     return f"{of_leader(metric)} by ({', '.join(labels)})"
 
 
-def _moment(title: str, name: str) -> Column:
+_STATES, _IDLE = _by("firstdone_queue_pods", "state"), _by("firstdone_idle_gpus", "reason")
+_UNPLANNED = _by("firstdone_unplanned_pods", "reason")
+
+
+def _moment(title: str) -> Column:
     """Grafana's times are in milliseconds."""
-    return Column(
-        title, f"1000 * {_by(f'firstdone_queue_{name}_timestamp_seconds', *_POD)}", "dateTimeFromNow"
-    )
+    seconds = _by(f"firstdone_queue_{title.lower()}_timestamp_seconds", *_POD)
+    return Column(title, f"1000 * {seconds}", "dateTimeFromNow")
+
+
+def _of_teams(metric: str) -> str:
+    return _by(f"firstdone_namespace_{metric}", "workload_namespace")
 
 
 def _remaining(order: str) -> str:
@@ -24,13 +31,12 @@ def _remaining(order: str) -> str:
 
 
 def waiting() -> list[Panel]:
-    states, idle = _by("firstdone_queue_pods", "state"), _by("firstdone_idle_gpus", "reason")
-    unplanned = _by("firstdone_unplanned_pods", "reason")
+    created, start, finish = (_moment(title) for title in ("Created", "Start", "Finish"))
     return [
         number(
             "Waiting pods",
             "Pending pods that ask for a GPU. `firstdone queue` lists them all.",
-            f"sum({states})",
+            f"sum({_STATES})",
         ),
         number(
             "Queue done in",
@@ -41,13 +47,13 @@ def waiting() -> list[Panel]:
         number(
             "Idle GPUs",
             "GPUs that are free while a pod that could use them waits.",
-            f"sum({idle})",
+            f"sum({_IDLE})",
             colours=_NOTABLE,
         ),
         number(
             "Unplanned pods",
             "Pending pods that take the best free node, and never wait for a better one.",
-            f"sum({unplanned})",
+            f"sum({_UNPLANNED})",
             colours=_NOTABLE,
         ),
         number(
@@ -68,8 +74,9 @@ def waiting() -> list[Panel]:
             "Next to start",
             f"The next {MOST_TIMED} pods to start, and up to {MOST_UNTIMED} whose start is unknown.",
             labels=_POD,
-            columns=[_moment("Created", "created"), _moment("Start", "start"), _moment("Finish", "finish")],
-            order=["Start"],
+            columns=[created, start, finish],
+            # Those with no start come last, oldest first.
+            rank=f"{start.query} or 1e15 + {created.query}",
         )
         .span(16)
         .no_value("-"),
@@ -82,21 +89,47 @@ def waiting() -> list[Panel]:
             columns=[Column("GPUs", _by('firstdone_node_idle_gpus{node=~"$node"}', "node", "reason"))],
             order=["-GPUs"],
         ).span(8),
+        grid(
+            "Teams",
+            "A team is a namespace. Used is its part of recent GPU time, and Share the part that its weight "
+            "gives it. One that has used less than its share goes sooner.",
+            labels={"workload_namespace": "Namespace"},
+            columns=[
+                Column("GPUs", _of_teams("gpus")),
+                Column("Used", _of_teams("used_ratio"), "percentunit"),
+                Column("Share", _of_teams("share_ratio"), "percentunit"),
+                Column("Waiting pods", _of_teams("pending_pods")),
+                Column("Longest wait", _of_teams("longest_wait_seconds"), "s"),
+            ],
+            order=["-Used"],
+        ).span(16),
+    ]
+
+
+def over_time() -> list[Panel]:
+    team = "{{workload_namespace}}"
+    counts = [
         graph(
             "Waiting pods by state",
             "A held pod is kept from a free GPU, and a queued one has none.",
-            {"{{state}}": states},
-        )
-        .decimals(0)
-        .span(8),
-        graph("Idle GPUs by reason", "Those that a waiting pod could use.", {"{{reason}}": idle})
-        .decimals(0)
-        .span(8),
+            {"{{state}}": _STATES},
+        ),
+        graph("Idle GPUs by reason", "Those that a waiting pod could use.", {"{{reason}}": _IDLE}),
         graph(
             "Pending pods that are not planned",
             "They take the best free node, and never wait. `firstdone doctor` says what to change.",
-            {"{{reason}}": unplanned},
-        )
-        .decimals(0)
-        .span(8),
+            {"{{reason}}": _UNPLANNED},
+        ),
+    ]
+    return [
+        *(panel.decimals(0).span(8) for panel in counts),
+        graph("GPUs by team", "Those that each namespace's pods hold.", {team: _of_teams("gpus")}).decimals(
+            0
+        ),
+        graph(
+            "Longest wait by team",
+            "How long each namespace's oldest pending GPU pod has waited.",
+            {team: _of_teams("longest_wait_seconds")},
+            unit="s",
+        ),
     ]

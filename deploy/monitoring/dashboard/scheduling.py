@@ -1,12 +1,21 @@
 """Panels on what the extender decided, and on how it turned out."""
 
-from deploy.monitoring.dashboard.panels import Column, Panel, bars_by_node, graph, grid, number
+from deploy.monitoring.dashboard.panels import (
+    BAD_ABOVE_ZERO,
+    Column,
+    Panel,
+    bars_by_node,
+    graph,
+    grid,
+    number,
+)
 from firstdone.controller.recent_scores import BEST_NODES, LIFE_S, MOST_DECISIONS
 from firstdone.estimate.formula import FORMULA
 
 _POD = "workload, workload_namespace"
 _MOMENT = "firstdone_decision_timestamp_seconds"
 _SCORES = 'firstdone_node_score{node=~"$node"}'
+_WITHIN = 'forecasts_total{result="within"}'
 _SCORE_COLOURS = [(None, "orange"), (5, "yellow"), (10, "green")]
 _QUIET = f"No pod was estimated in the last {LIFE_S / 60:.0f} minutes"
 
@@ -30,6 +39,10 @@ def _ratio(quantile: float) -> str:
     return f"histogram_quantile({quantile}, {buckets})"
 
 
+def _by_moment(counter: str, *labels: str) -> str:
+    return f"sum by ({', '.join(['moment', *labels])}) (rate(firstdone_{counter}[1d]))"
+
+
 def decisions() -> list[Panel]:
     moment = f"0 * {_decided(_SCORES)} + on ({_POD}) group_left 1000 * max by ({_POD}) ({_MOMENT})"
     return [
@@ -40,12 +53,8 @@ def decisions() -> list[Panel]:
             colours=_SCORE_COLOURS,
         )
         .max(10)
+        .span(8)
         .no_value(_QUIET),
-        graph(
-            "Scores by node",
-            f"Each node's mean score over the recent pods for which it was among the best {BEST_NODES}.",
-            {"{{node}}": f"avg by (node) ({_decided(_SCORES)})"},
-        ).max(10),
         grid(
             "Latest decisions",
             f"Up to {MOST_DECISIONS} pods, each on the best {BEST_NODES} nodes that had room for it. A held "
@@ -67,18 +76,24 @@ def outcomes() -> list[Panel]:
             "Held pods",
             "Pods kept from a free node because waiting for a better one should finish them sooner.",
             of_leader("firstdone_held_pods"),
-        ).span(8),
+        ).span(6),
         number(
             "Longest hold",
             "How long the oldest held pod has waited. Its max-wait bounds this.",
             of_leader("firstdone_longest_hold_seconds"),
             unit="s",
-        ).span(8),
+        ).span(6),
         number(
             "Learned speeds",
             "Entries in the table that finished pods have taught. `firstdone speeds` lists them.",
             of_leader("firstdone_speeds_entries"),
-        ).span(8),
+        ).span(6),
+        number(
+            "Failing nodes",
+            "Nodes that have just failed to start pods, and so rank last. `firstdone nodes` names them.",
+            f"sum({of_leader('firstdone_node_failing')} by (node)) or vector(0)",
+            colours=BAD_ABOVE_ZERO,
+        ).span(6),
         graph(
             "Held and pending pods",
             "Pending counts every pod with no node yet, whichever scheduler it is for.",
@@ -96,6 +111,11 @@ def outcomes() -> list[Panel]:
             "Annotated pods bound in the hour before each point that could not be held, by why.",
             {"{{reason}}": "sum by (reason) (increase(firstdone_unplanned_placements_total[1h]))"},
         ).decimals(0),
+        graph(
+            "Scores by node",
+            f"Each node's mean score over the recent pods for which it was among the best {BEST_NODES}.",
+            {"{{node}}": f"avg by (node) ({_decided(_SCORES)})"},
+        ).max(10),
         bars_by_node(
             "Pods placed",
             "Estimated pods bound to each node since the extenders started.",
@@ -118,4 +138,16 @@ def outcomes() -> list[Panel]:
             {"90th percentile": _ratio(0.9), "median": _ratio(0.5), "10th percentile": _ratio(0.1)},
             unit="percentunit",
         ),
+        graph(
+            "How far off forecasts were",
+            "The median error of each pod's first forecast, over the day before each point.",
+            {"{{moment}}": f"histogram_quantile(0.5, {_by_moment('forecast_error_ratio_bucket', 'le')})"},
+            unit="percentunit",
+        ).span(6),
+        graph(
+            "Forecasts whose range held",
+            "The same forecasts. Their ranges are meant to hold about 80% of the time.",
+            {"{{moment}}": f"{_by_moment(_WITHIN)} / {_by_moment('forecasts_total')}"},
+            unit="percentunit",
+        ).span(6),
     ]
