@@ -16,9 +16,9 @@ from tests.simulate.finished import DAWN, FAST, estimate, ran
 UID = "uid-job"
 
 
-def writer(*cluster, since=DAWN - 1):
+def writer(*cluster, since=DAWN - 1, metrics=None):
     return HistoryWriter(
-        snapshot_of(FAST, *cluster), None, Metrics(), clock=lambda: since, leading=lambda: True
+        snapshot_of(FAST, *cluster), None, metrics or Metrics(), clock=lambda: since, leading=lambda: True
     )
 
 
@@ -53,3 +53,18 @@ def test_the_first_forecast_and_the_preemption_policy_are_kept():
     history.pod_forecast(UID, later)
     found = noted(history, spec={"preemptionPolicy": "Never"})
     assert (found.forecast, found.may_preempt) == (first, False)
+
+
+def test_a_metric_says_how_far_off_the_first_forecast_was():
+    metrics = Metrics()
+    history = writer(pod(meta={"uid": UID}), metrics=metrics)
+    moments = dict.fromkeys(("made", "start", "start_low", "start_high"), DAWN)
+    history.pod_forecast(UID, FirstForecast(**moments, end=DAWN + 130))
+    for _ in range(2):
+        noted(history)
+    value = metrics.registry.get_sample_value
+    assert value("firstdone_forecast_error_ratio_sum", {"moment": "end"}) == 0.3
+    assert [value("firstdone_forecasts_in_range_total", {"moment": each}) for each in ("start", "end")] == [
+        1,
+        0,
+    ]

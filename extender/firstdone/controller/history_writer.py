@@ -13,6 +13,7 @@ from prometheus_client import Gauge
 from firstdone.cache.cache import Cache
 from firstdone.cluster.config_map import HISTORY, Stored
 from firstdone.cluster.contents import record_on
+from firstdone.controller.accuracy import ForecastAccuracy
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.pacing import Cooldown, Pacer
 from firstdone.controller.past import as_it_asked, recall, recall_deleted, with_record
@@ -46,6 +47,7 @@ class HistoryWriter:
         self._cache, self._api, self._clock, self._leading = cache, api, clock, leading
         self._pacer = Pacer(f"keeping {HISTORY}", metrics.errors.labels("history"))
         self._cooldown = Cooldown(lambda took: SAVE_S + self._bytes / BYTES_A_SECOND)
+        self._accuracy = ForecastAccuracy(metrics.registry)
         self._unsaved: dict[str, FinishedPod] = {}
         # By uid, what this extender itself expected of the pods that have not ended.
         self._records: dict[str, Record] = {}
@@ -157,6 +159,7 @@ class HistoryWriter:
         if not self._is_news(pod):
             return
         self._unsaved[pod.mark] = pod
+        self._accuracy.check(pod)
         # In one go, so that the sorting is paid for once in a thousand pods.
         if len(self._unsaved) > MOST_PODS * 1.2:
             pods = sorted(self._unsaved.values(), key=lambda each: each.ended)

@@ -132,7 +132,11 @@ _POD = msgspec.json.Decoder(FinishedPod)
 
 def packed(history: PodHistory, added: Iterable[FinishedPod] = ()) -> tuple[PodHistory, bytes]:
     """With the `added` pods, less the oldest that no longer fit; and its stored form."""
-    by_mark = {pod.mark: pod for pod in (*history.pods, *filter(None, map(_storable, added)))}
+    by_mark = {pod.mark: pod for pod in history.pods}
+    for pod in filter(None, map(_storable, added)):
+        # Only the replica that made a forecast knows it, and only until the pod is first noted.
+        known = by_mark.get(pod.mark, pod)
+        by_mark[pod.mark] = replace(pod, forecast=pod.forecast or known.forecast)
     pods = sorted(by_mark.values(), key=lambda pod: (pod.ended, pod.mark))
     lines = [msgspec.json.encode(pod) for pod in pods]
     first = max(len(pods) - MOST_PODS, sum(pod.ended <= history.dropped_until for pod in pods))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -34,6 +35,43 @@ class Gathered:
     # None of them was sent to firstdone, so all are taken as if they had been.
     supposed: bool = False
     warnings: list[str] = field(default_factory=list)
+
+
+class FinishedJob(NamedTuple):
+    """A pod on its own, or the members of a gang that ran together."""
+
+    members: list[FinishedPod]
+
+    @property
+    def whole(self) -> FinishedPod:
+        """As one pod, on its first member's node. It has its GPUs once all its members have."""
+        first, pods = self.members[0], self.members
+        if first.gang is None:
+            return first
+        return replace(
+            first,
+            name=first.gang.name,
+            created=min(pod.created for pod in pods),
+            bound=max(pod.bound for pod in pods),
+            started=max(pod.started for pod in pods),
+            ended=max(pod.ended for pod in pods),
+            outcome=next((pod.outcome for pod in pods if pod.outcome is not Fate.SUCCEEDED), Fate.SUCCEEDED),
+        )
+
+
+def as_jobs(pods: Iterable[FinishedPod]) -> list[FinishedJob]:
+    """In the order given. A member that came after one of the others had ended is of another attempt."""
+    jobs: list[FinishedJob] = []
+    attempts: dict[str, FinishedJob] = {}
+    for pod in pods:
+        job = attempts.get(pod.gang.mark) if pod.gang else None
+        if job and all(pod.bound < each.ended and each.bound < pod.ended for each in job.members):
+            job.members.append(pod)
+            continue
+        jobs.append(FinishedJob([pod]))
+        if pod.gang:
+            attempts[pod.gang.mark] = jobs[-1]
+    return jobs
 
 
 def gather(cache: Cache, objects: Objects, history: PodHistory, now: float) -> Gathered:

@@ -4,13 +4,16 @@ import json
 import time
 
 import pytest
+from msgspec.structs import replace
 
-from firstdone.cluster.config_map import SETTINGS
+from firstdone.cluster.config_map import HISTORY, SETTINGS
 from firstdone.cluster.stored_settings import settings_text
+from firstdone.formats.history import FirstForecast, PodHistory, packed
 from firstdone.scheduler.settings import Settings
 from tests.builders import node, owned_by, pod, timestamp
+from tests.controller.test_learner import GANG
 from tests.simulate.finished import DAWN, FAST, SLOW, estimate, firstdone, listed, ran
-from tests.simulate.report.stored import history_of
+from tests.simulate.report.stored import history_of, recalled
 
 
 @pytest.fixture
@@ -44,14 +47,17 @@ def test_it_gives_waits_run_times_gpu_hours_and_the_gain_over_arrival_order(repo
     assert (found["run"]["mean_s"], found["gpu_s"], found["pods"]) == (370, 1110, 3)
     (gain,) = found["gains"]
     assert (gain["measured_mean_s"], gain["any_free_mean_s"], gain["expected"]) == (439, 769, False)
-    assert "In plan mode: a gain of 1.75×." in found["text"]
+    assert found["text"].startswith(
+        "With firstdone, jobs took 43% less time than with Kubernetes alone: 7.3 min on average, "
+        "waiting included, against 13 min. That is a gain, 1.75×."
+    )
 
 
 def test_in_shadow_mode_the_gain_is_the_one_to_expect(report):
     found = report(in_arrival_order("shadow"))
     (gain,) = found["gains"]
     assert (gain["measured_mean_s"], gain["any_free_mean_s"], gain["plan_mean_s"]) == (769, 769, 439)
-    assert "In shadow mode: a gain of 1.75× to expect from plan mode." in found["text"]
+    assert found["text"].startswith("With firstdone turned on, jobs would take 43% less time")
 
 
 def test_the_replay_has_the_extenders_flags_unless_others_are_given(report):
@@ -64,7 +70,9 @@ def test_the_replay_has_the_extenders_flags_unless_others_are_given(report):
 def test_a_loss_is_shown_as_a_loss(report):
     found = report([FAST, job("held-for-nothing", 0, 100, 200, held=100)])
     assert found["gains"][0]["gain"] == 0.5
-    assert "a loss, 0.50×. Pods take 100% longer." in found["text"] and "a gain" not in found["text"]
+    assert (
+        "100% longer" in found["text"] and "a loss, 0.50×" in found["text"] and "a gain" not in found["text"]
+    )
 
 
 def test_a_gain_that_kubernetes_might_have_had_by_chance_is_said_to_be_so(report):
@@ -92,7 +100,8 @@ def test_before_firstdone_is_installed_it_says_what_to_expect(report):
         )
         for name, times in {"first": (0, 0, 100), "long": (1, 100, 1100), "short": (2, 1100, 1110)}.items()
     ]
-    assert "Where Kubernetes alone chose: a gain of 1.75× to expect" in report([FAST, *pods])["text"]
+    text = report([FAST, *pods])["text"]
+    assert "would take 43% less time" in text and "Where Kubernetes alone chose" in text
 
 
 def test_two_pods_held_beside_one_idle_gpu_count_it_once_and_only_while_it_was_free(report):
@@ -213,7 +222,35 @@ def test_the_history_outranks_an_estimate_that_was_written_later(report):
 
 
 def test_text_from_the_cluster_stays_text(report):
-    text = report([FAST, job("odd", 0, 0, 10, meta={"namespace": "[red]\x1b[2J"})], "-n", "[red]\x1b[2J")[
-        "text"
-    ]
+    text = report([FAST, job("odd", 0, 0, 10, meta={"namespace": "[red]\x1b[2J"})])["text"]
     assert "[red]" in text and "\x1b" not in text
+
+
+def test_it_says_how_far_off_first_forecasts_were_and_how_often_their_range_held(report):
+    def told(start, end):
+        ranges = {"start_low": start - 5, "start_high": start + 5, "end_low": end - 50, "end_high": end + 50}
+        moments = {"made": 0, "start": start, "end": end} | ranges
+        return FirstForecast(**{name: DAWN + seconds for name, seconds in moments.items()})
+
+    jobs = [job(name, 0, 100, 1000) for name in "ab"] + [job("c", 0, 100, 200, phase="Failed")]
+    forecasts = told(100, 960), told(120, 1200), told(150, 5000)
+    pods = [replace(pod, forecast=each) for pod, each in zip(recalled(FAST, *jobs), forecasts, strict=True)]
+    found = report([FAST, HISTORY.document(packed(PodHistory(DAWN), pods)[1])])
+    assert found["forecast_error"] == {
+        "start": {"pods": 3, "median_s": 20, "median": 0.2, "in_range": pytest.approx(1 / 3)},
+        "end": {"pods": 2, "median_s": 120, "median": pytest.approx(0.12), "in_range": 0.5},
+    }
+    assert "forecast ends 2 min (12%) off at the median; the range held for 50% of 2 pods" in found["text"]
+
+
+def test_a_gang_is_one_job_with_its_nodes_and_each_attempt_is_another(report):
+    times = {"fast": (0, 10, 110), "slow": (1, 20, 120)}
+    first = [ran(f"a-{on}", on, *each, meta=GANG, phase="Failed") for on, each in times.items()]
+    again = [ran(f"b-{on}", on, 200, 200, 500, meta=GANG) for on in times]
+    found = report([FAST, SLOW, *first, *again])
+    assert (found["pods"], found["jobs"], found["wait"]["mean_s"], found["gpu_s"]) == (4, 2, 10, 800)
+    assert [(each["nodes"], each["run_s"]) for each in found["gangs"]] == [
+        (["fast", "slow"], 100),
+        (["fast", "slow"], 300),
+    ]
+    assert "default/train: 2 pods waited 20 s, ran 1.7 min on fast, slow" in found["text"]

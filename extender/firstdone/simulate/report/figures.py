@@ -1,10 +1,12 @@
-"""The figures that need no replay: waits, run times, GPU hours and the estimates' error."""
+"""The figures that need no replay: waits, run times, GPU hours and the errors of estimates and forecasts."""
 
 from collections.abc import Sequence
+from statistics import fmean, median
 from typing import NamedTuple
 
 import numpy as np
 
+from firstdone.controller.accuracy import MOMENTS, misses
 from firstdone.controller.lessons import SHORTEST_S
 from firstdone.formats.history import Fate, FinishedPod
 
@@ -26,6 +28,27 @@ class EstimateError(NamedTuple):
     p90: float
     # The median of run time over estimate: above 1, estimates are too short.
     ratio: float
+
+
+class ForecastError(NamedTuple):
+    """How far starts, or ends, were from their first forecasts."""
+
+    pods: int
+    median_s: float
+    # As a share of the time from the forecast to the real moment.
+    median: float
+    # The share of pods whose range held.
+    in_range: float
+
+
+def forecast_errors(pods: Sequence[FinishedPod]) -> dict[str, ForecastError]:
+    """For each of `MOMENTS` that was forecast."""
+    found, errors = [miss for pod in pods for miss in misses(pod)], {}
+    for moment in MOMENTS:
+        if rows := [miss[1:] for miss in found if miss.moment == moment]:
+            seconds, shares, in_range = zip(*rows, strict=True)
+            errors[moment] = ForecastError(len(rows), median(seconds), median(shares), fmean(in_range))
+    return errors
 
 
 def times(seconds: Sequence[float]) -> Times | None:

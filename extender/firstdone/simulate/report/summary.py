@@ -3,19 +3,40 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from firstdone.cluster.contents import Objects
-from firstdone.formats.history import Fate, PodHistory
+from firstdone.formats.history import Fate, FinishedPod, PodHistory
 from firstdone.kube.moments import timestamp
 from firstdone.scheduler.reasons import Cause
 from firstdone.scheduler.settings import Settings
-from firstdone.simulate.pods import gather
+from firstdone.simulate.pods import FinishedJob, as_jobs, gather
 from firstdone.simulate.report.comparison import Comparison, Gain, compare
-from firstdone.simulate.report.figures import EstimateError, Times, estimate_error, gpu_seconds, times
+from firstdone.simulate.report.figures import (
+    EstimateError,
+    ForecastError,
+    Times,
+    estimate_error,
+    forecast_errors,
+    gpu_seconds,
+    times,
+)
 from firstdone.simulate.report.period import Period, choose_period
 from firstdone.simulate.scenario import empty_cluster
 from firstdone.workload.node import read_node
+
+
+class TeamRow(NamedTuple):
+    """One namespace's part of a report."""
+
+    pods: int
+    jobs: int
+    wait: Times | None
+    gpu_seconds: float
+    # Of the GPU time of all namespaces' jobs.
+    share: float
+    # None if none of its jobs was replayed.
+    gain: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +44,16 @@ class PeriodReport:
     """What `firstdone report` says. A figure is None where no pod gives it."""
 
     period: Period
+    jobs: list[FinishedJob]
+    # Those that used the most come first.
+    teams: dict[str, TeamRow]
     outcomes: Counter[Fate]
     wait: Times | None
     run: Times | None
     gpu_seconds: float
     held: int
     error: EstimateError | None
+    forecasts: dict[str, ForecastError]
     unplanned: Counter[str]
     comparison: Comparison
 
@@ -56,17 +81,37 @@ def make_report(
         else comparison.unplanned.get(pod.mark, pod.obstacle or Cause.NO_ANNOTATIONS.value)
         for pod in pods
     )
+    jobs = as_jobs(pods)
+    wholes = [job.whole for job in jobs]
     return PeriodReport(
         period=period,
+        jobs=jobs,
+        teams=_teams(period, comparison),
         outcomes=Counter(pod.outcome for pod in pods),
-        wait=times([pod.bound - pod.created for pod in pods]),
-        run=times([pod.ended - pod.bound for pod in pods]),
+        wait=_waits(jobs),
+        run=times([each.ended - each.bound for each in wholes]),
         gpu_seconds=gpu_seconds(pods),
         held=sum(pod.held_s > 0 for pod in pods),
         error=estimate_error(pods),
+        forecasts=forecast_errors(pods),
         unplanned=Counter(filter(None, causes)),
         comparison=comparison,
     )
+
+
+def _waits(jobs: list[FinishedJob]) -> Times | None:
+    return times([whole.bound - whole.created for whole in (job.whole for job in jobs)])
+
+
+def _teams(period: Period, comparison: Comparison) -> dict[str, TeamRow]:
+    by_name: dict[str, list[FinishedPod]] = {}
+    for pod in period.counted:
+        by_name.setdefault(pod.namespace, []).append(pod)
+    rows, total = {}, gpu_seconds(period.jobs) or 1
+    for name, pods in by_name.items():
+        jobs, used = as_jobs(pods), gpu_seconds(pods)
+        rows[name] = TeamRow(len(pods), len(jobs), _waits(jobs), used, used / total, None)  # GAIN
+    return dict(sorted(rows.items(), key=lambda row: (-row[1].gpu_seconds, row[0])))
 
 
 def as_json(report: PeriodReport) -> dict[str, Any]:
@@ -88,6 +133,7 @@ def as_json(report: PeriodReport) -> dict[str, Any]:
             "guessed_nodes": report.comparison.guessed,
         },
         "pods": len(pods),
+        "jobs": len(report.jobs),
         "outcomes": {each: report.outcomes[each] for each in Fate if each is not Fate.RUNNING},
         "wait": _times(report.wait),
         "run": _times(report.run),
@@ -95,8 +141,27 @@ def as_json(report: PeriodReport) -> dict[str, Any]:
         "held": report.held,
         "idle_gpu_s": report.comparison.idle_gpu_seconds,
         "estimate_error": report.error and report.error._asdict(),
+        "forecast_error": {moment: each._asdict() for moment, each in report.forecasts.items()},
         "unplanned": dict(report.unplanned),
         "gains": list(map(_gain, report.comparison.gains)),
+        "namespaces": {name: _team(row) for name, row in report.teams.items()},
+        "gangs": [_gang(job) for job in report.jobs if len(job.members) > 1],
+    }
+
+
+def _team(row: TeamRow) -> dict[str, Any]:
+    figures = {"pods": row.pods, "jobs": row.jobs, "wait": _times(row.wait), "gpu_s": row.gpu_seconds}
+    return figures | {"share": row.share, "gain": row.gain}
+
+
+def _gang(job: FinishedJob) -> dict[str, Any]:
+    whole = job.whole
+    return {
+        "namespace": whole.namespace,
+        "name": whole.name,
+        "nodes": [pod.node for pod in job.members],
+        "wait_s": whole.bound - whole.created,
+        "run_s": whole.ended - whole.bound,
     }
 
 
