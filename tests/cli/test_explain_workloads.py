@@ -80,7 +80,7 @@ def test_no_workload_of_a_file_is_passed_over_in_silence(explain):
     totals = {each["name"]: each["nodes"] and each["nodes"][0]["total_s"] for each in found.workloads}
     assert totals == {"first": 100, "second": 10, "tidy": [], "tune": []}
     assert found.nodes == found.workloads[0]["nodes"]
-    assert "Job tidy: firstdone leaves" in found.warnings and "TrainJob tune: its pod" in found.warnings
+    assert "Job tidy: firstdone leaves" in found.warnings and "TrainJob tune: its pods" in found.warnings
     assert all(title in found.text for title in ("Job first", "Job second", "Job tidy", "TrainJob tune"))
 
 

@@ -185,7 +185,7 @@ class Progress:
                 self._tries[pod.uid] = _Try(math.inf, pod.progress)
             return None
         if old is None or old.started != started:
-            self._tries[pod.uid] = _Try(started, old and old.said)
+            self._tries[pod.uid] = _Try(started, old.said if old else None)
         return self._tries[pod.uid]
 
     def _count_overrun(self, uid: str, now: float) -> None:

@@ -9,7 +9,7 @@ import yaml
 from firstdone.cluster.files import Document
 from firstdone.kube.quantities import BadValueError
 from firstdone.kube.yaml_limits import check_yaml
-from firstdone.manifests.templates import ARGO_SPECS, PodTemplate, part, parts
+from firstdone.manifests.templates import ARGO_SPECS, PodTemplate, merged, part, parts
 
 # A template's own value replaces the workflow's.
 _INHERITED = ("schedulerName", "nodeSelector", "affinity", "tolerations", "hostNetwork")
@@ -22,7 +22,7 @@ _LONGEST_VALUE = 2**20
 def pod_of(document: Document, template: PodTemplate) -> Document:
     """With the parameters whose values the file gives filled in."""
     workflow = part(document, tuple(ARGO_SPECS[template.kind].split(".")))
-    own = _merged(part(workflow, ("templateDefaults",)), part(document, template.path))
+    own = merged(part(workflow, ("templateDefaults",)), part(document, template.path))
     values = _parameters(workflow, own)
     shared = _filled({key: value for key, value in workflow.items() if key != "templates"}, values)
     own = _filled(own, values)
@@ -44,8 +44,8 @@ def pod_of(document: Document, template: PodTemplate) -> Document:
     volumes = [*parts(own, "volumes.*"), *parts(shared, "volumes.*"), *claims]
     spec["volumes"] = [each for each in volumes if any(each.get("name") == use.get("name") for use in mounts)]
     for source in (shared, own):
-        spec = _merged(spec, _patch(source.get("podSpecPatch", ""), template.role))
-    return {"metadata": _merged(part(shared, ("podMetadata",)), part(own, ("metadata",))), "spec": spec}
+        spec = merged(spec, _patch(source.get("podSpecPatch", ""), template.role))
+    return {"metadata": merged(part(shared, ("podMetadata",)), part(own, ("metadata",))), "spec": spec}
 
 
 def unread_steps(document: Document) -> Iterator[tuple[str, str]]:
@@ -103,17 +103,3 @@ def _patch(text: Any, role: str) -> Document:
         raise BadValueError(
             f"the podSpecPatch of {role} cannot be read: {' '.join(str(error).split())}"
         ) from None
-
-
-def _merged(base: Any, patch: Any) -> Any:
-    """As a strategic merge patch does: mappings key by key, and lists of named things by name."""
-    if isinstance(base, dict) and isinstance(patch, dict):
-        return base | {key: _merged(base.get(key), value) for key, value in patch.items()}
-    if (
-        isinstance(base, list)
-        and isinstance(patch, list)
-        and all("name" in part(each, ()) for each in base + patch)
-    ):
-        by_name = [{str(each["name"]): each for each in side} for side in (base, patch)]
-        return list(_merged(*by_name).values())
-    return patch

@@ -4,14 +4,26 @@ Controllers add what decides whether a pod is planned: its owner, its restart po
 gang. Only Kubernetes' own Job controller has been run with firstdone; the rest follow their sources.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from firstdone.cluster.files import Document
+from firstdone.cluster.files import Document, convert
+from firstdone.kube.related import GangJobSpec
 from firstdone.manifests import argo
-from firstdone.manifests.templates import ARGO_SPECS, KUBEFLOW_SPECS, VOLCANO_JOB, PodTemplate, part, parts
-from firstdone.workload.gangs import JOB_INDEX
+from firstdone.manifests.templates import (
+    ARGO_SPECS,
+    KUBEFLOW_SPECS,
+    VOLCANO_JOB,
+    PodTemplate,
+    count_at,
+    part,
+    parts,
+)
+from firstdone.workload.gangs import JOB_INDEX, RAY_CLUSTER, REPLICA_INDEX, shuts_down
+
+# As many as the largest cluster has nodes.
+MOST_MEMBERS = 5000
 
 
 @dataclass
@@ -19,11 +31,22 @@ class Made:
     """What applying one template brings about."""
 
     pod: Document
-    # The Job or PodGroup that comes with it.
+    # The Job, PodGroup or other object that comes with it.
     beside: list[Document] = field(default_factory=list)
     # How many such pods are to run in all, and how many of them at once.
     completions: int = 1
     parallelism: int = 1
+    # How many of those are in one gang, if not all, and the stage of a JobSet in which they start.
+    in_a_gang: int | None = None
+    stage: str = ""
+
+    def pods(self) -> Iterator[Document]:
+        """Each pod of one gang. The first is `pod`."""
+        yield self.pod
+        metadata, labels = part(self.pod, ("metadata",)), part(self.pod, ("metadata", "labels"))
+        for index in range(1, min(self.in_a_gang or self.parallelism, MOST_MEMBERS)):
+            own = labels | {key: str(index) for key in (JOB_INDEX, REPLICA_INDEX) if key in labels}
+            yield self.pod | {"metadata": metadata | {"name": f"{metadata['name']}-{index}", "labels": own}}
 
     def mark(self, marks: dict[str, str], under: str = "labels") -> None:
         self.pod["metadata"][under] = part(self.pod, ("metadata", under)) | marks
@@ -49,6 +72,8 @@ def made_from(document: Document, template: PodTemplate) -> Made:
     metadata = {key: value for key, value in part(source, ("metadata",)).items() if key != "uid"} | identity
     made = Made({"kind": template.kind, "metadata": metadata, "spec": dict(part(source, ("spec",)))})
     made.own(template.kind, name_of(document))
+    if "kueue.x-k8s.io/queue-name" in part(document, ("metadata", "labels")):
+        made.mark({"kueue.x-k8s.io/podset": template.role.lower() or "main"})
     _CONTROLLERS.get(template.kind, _replicas)(made, document, template)
     return made
 
@@ -60,12 +85,6 @@ def name_of(document: Document) -> str:
 
 def _namespace(document: Document) -> dict[str, str]:
     return {key: value for key, value in part(document, ("metadata",)).items() if key == "namespace"}
-
-
-def count_at(holder: Mapping[str, Any], key: str, default: int = 1) -> int:
-    """A placeholder that a tool has yet to fill in counts as the default."""
-    text = str(holder.get(key, ""))
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else default
 
 
 def _replicas(made: Made, document: Document, template: PodTemplate) -> None:
@@ -97,8 +116,19 @@ def _cron_job(made: Made, document: Document, template: PodTemplate) -> None:
 
 def _job_set(made: Made, document: Document, template: PodTemplate) -> None:
     name, replicas = name_of(document), count_at(part(document, template.path[:3]), "replicas")
-    jobs = sum(count_at(each, "replicas") for each in parts(document, "spec.replicatedJobs.*"))
-    made.mark({"jobset.sigs.k8s.io/jobset-name": name, "jobset.sigs.k8s.io/global-replicas": str(jobs)})
+    roles = parts(document, "spec.replicatedJobs.*")
+    marks = {
+        "jobset-name": name,
+        "replicatedjob-name": template.role,
+        "replicatedjob-replicas": replicas,
+        "global-replicas": sum(count_at(each, "replicas") for each in roles),
+    }
+    made.mark({f"jobset.sigs.k8s.io/{key}": str(value) for key, value in marks.items()})
+    own = part(document, template.path[:3])
+    in_order = "InOrder" in part(document, ("spec", "startupPolicy")).values()
+    made.stage = (
+        template.role if in_order else " ".join(str(each.get("name")) for each in parts(own, "dependsOn.*"))
+    )
     metadata = {"name": f"{name}-{template.role}-0"} | _namespace(document)
     spec = {"completionMode": "Indexed"} | part(document, template.path[:-1])
     _in_job(made, {"kind": "Job", "metadata": metadata, "spec": spec})
@@ -107,13 +137,17 @@ def _job_set(made: Made, document: Document, template: PodTemplate) -> None:
 
 def _kubeflow(made: Made, document: Document, template: PodTemplate) -> None:
     _replicas(made, document, template)
-    made.mark({"training.kubeflow.org/job-name": name_of(document)})
+    made.mark({"training.kubeflow.org/job-name": name_of(document), REPLICA_INDEX: "0"})
     # The role's policy replaces the template's.
     policy = part(document, template.path[:-1]).get("restartPolicy")
     made.pod["spec"]["restartPolicy"] = policy if policy in ("Always", "OnFailure") else "Never"
+    if template.kind == "MPIJob":
+        made.beside.append(document)
     if template.kind == "PyTorchJob":
         pods = sum(count_at(each, "replicas") for each in parts(document, "spec.pytorchReplicaSpecs.*"))
-        told = {"name": "PET_NNODES", "value": str(pods)}
+        elastic = part(document, ("spec", "elasticPolicy"))
+        least, most = (count_at(elastic, key, pods) for key in ("minReplicas", "maxReplicas"))
+        told = {"name": "PET_NNODES", "value": f"{least}:{most}" if least < most else str(pods)}
         made.pod["spec"]["containers"] = [
             each | {"env": [*parts(each, "env.*"), told]} for each in parts(made.pod, "spec.containers.*")
         ]
@@ -123,9 +157,18 @@ def _ray(made: Made, document: Document, template: PodTemplate) -> None:
     if template.path[-1] == "submitterPodTemplate":
         made.default(restartPolicy="Never")
         return
-    _replicas(made, document, template)
-    made.mark({"ray.io/cluster": name_of(document)})
-    made.own("RayCluster", name_of(document))
+    group = part(document, template.path[:-1])
+    least = count_at(group, "minReplicas", int(template.role == "head" and "groupName" not in group))
+    made.replicate(max(count_at(group, "replicas", 0), least) * count_at(group, "numOfHosts"))
+    cluster = part(document, ("status",)).get("rayClusterName") or name_of(document)
+    made.mark({RAY_CLUSTER: cluster})
+    ending = {key: value for key, value in part(document, ("spec",)).items() if key != "rayClusterSpec"}
+    if template.kind == "RayJob" and shuts_down(convert(ending, GangJobSpec)):
+        # KubeRay deletes its pods when the job is done, which comes to the same.
+        made.pod["spec"]["restartPolicy"] = "OnFailure"
+        made.beside.append(document | {"status": {"rayClusterName": cluster}})
+    else:
+        made.own("RayCluster", cluster)
 
 
 def _leader_worker_set(made: Made, document: Document, template: PodTemplate) -> None:
@@ -134,6 +177,7 @@ def _leader_worker_set(made: Made, document: Document, template: PodTemplate) ->
     # With no template of its own, the leader is made from the workers'.
     pods = 1 if template.role == "leader" else size - ("leaderTemplate" in group)
     made.replicate(pods * count_at(part(document, ("spec",)), "replicas"))
+    made.in_a_gang = pods
     made.mark({"leaderworkerset.sigs.k8s.io/name": name_of(document)})
     made.mark({"leaderworkerset.sigs.k8s.io/size": str(size)}, "annotations")
     made.own("StatefulSet", name_of(document))

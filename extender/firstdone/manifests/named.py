@@ -1,6 +1,7 @@
 """What a name such as `job/train` or `team/my-pod` stands for, in a cluster or a fleet file."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +14,9 @@ from firstdone.cluster.kinds import JOBS
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import PodObject
 from firstdone.kube.quantities import BadValueError
-from firstdone.manifests.controllers import count_at, name_of
-from firstdone.manifests.subject import Subject, Subjects, manifest_of
-from firstdone.manifests.templates import KUBEFLOW_SPECS, VOLCANO_JOB, kind_of, part, parts
+from firstdone.manifests.subject import Finder, Subject, Subjects, among, manifest_of, namespace_of
+from firstdone.manifests.templates import KUBEFLOW_SPECS, VOLCANO_JOB, count_at, part, parts
+from firstdone.manifests.train_job import RUNTIMES
 from firstdone.workload.annotations import pod_values
 from firstdone.workload.pod import has_finished, owner_name, pod_uid
 from firstdone.workload.resources import pod_requests
@@ -28,6 +29,7 @@ class _Served(NamedTuple):
     short_names: tuple[str, ...] = ()
     # The label that names it on its pods, where it is not their owner.
     label: str = ""
+    other_api: str = ""
 
 
 _KINDS: Mapping[str, _Served] = {
@@ -39,6 +41,9 @@ _KINDS: Mapping[str, _Served] = {
     "DaemonSet": _Served("apps/v1", ("ds",)),
     "JobSet": _Served("jobset.x-k8s.io/v1alpha2", ("js",), "jobset.sigs.k8s.io/jobset-name"),
     **dict.fromkeys(KUBEFLOW_SPECS, _Served("kubeflow.org/v1")),
+    "MPIJob": _Served("kubeflow.org/v2beta1", other_api="kubeflow.org/v1"),
+    "TrainJob": _Served("trainer.kubeflow.org/v1alpha1", (), "jobset.sigs.k8s.io/jobset-name"),
+    **dict.fromkeys(RUNTIMES, _Served("trainer.kubeflow.org/v1alpha1")),
     "RayJob": _Served("ray.io/v1"),
     "RayCluster": _Served("ray.io/v1"),
     "RayService": _Served("ray.io/v1"),
@@ -68,7 +73,7 @@ def _kind_called(word: str) -> str | None:
     word, _, group = word.partition(".")
     for kind, served in _KINDS.items():
         names = _plural(kind), _plural(kind)[:-1], *served.short_names
-        if word in names and group in ("", served.api.partition("/")[0]):
+        if word in names and kind not in RUNTIMES and group in ("", served.api.partition("/")[0]):
             return kind
     return None
 
@@ -89,12 +94,8 @@ def _one_namespace(kind: str, name: str, asked: str | None, found: Iterable[str]
 
 def _workload(source: Api | Path, objects: Objects, kind: str, name: str, namespace: str | None) -> Subjects:
     """By its pods, if it has any. Otherwise by its templates, as if it were about to be applied."""
-    documents = objects.documents if isinstance(source, Path) else _fetched(source, kind, name, namespace)
-    by_namespace = {
-        str(part(each, ("metadata",)).get("namespace", "default")): each
-        for each in documents
-        if (kind_of(each), name_of(each)) == (kind, name)
-    }
+    find = finder(source, objects)
+    by_namespace = {namespace_of(each): each for each in find(kind, name, namespace)}
     pods = _pods_of(objects, kind, name, by_namespace)
     homes = [*by_namespace, *(pod.metadata.namespace for pod in pods)]
     home = _one_namespace(kind, name, namespace, (each for each in homes if namespace in (None, each)))
@@ -103,7 +104,7 @@ def _workload(source: Api | Path, objects: Objects, kind: str, name: str, namesp
     found = Subjects(
         [Subject(kind, name, home, pod=pod, exists=True) for pod in _one_of_each(live or pods)], Objects()
     )
-    found = found if pods else manifest_of([document])
+    found = found if pods else manifest_of([document], find)
     if kind != "Job":
         return found
     spec, done = part(document, ("spec",)), count_at(part(document, ("status",)), "succeeded", 0)
@@ -118,21 +119,24 @@ def _workload(source: Api | Path, objects: Objects, kind: str, name: str, namesp
     return found._replace(subjects=[first, *rest])
 
 
+def finder(source: Api | Path, objects: Objects) -> Finder:
+    return partial(among, objects.documents) if isinstance(source, Path) else partial(_fetched, source)
+
+
 def _fetched(api: Api, kind: str, name: str, namespace: str | None) -> list[Document]:
-    version, within = _KINDS[kind].api, f"namespaces/{namespace}/" if namespace else ""
-    try:
-        listed = api.call(
-            "GET",
-            f"/apis/{version}/{within}{_plural(kind)}",
-            query={"fieldSelector": f"metadata.name={name}"},
-        )
-    except ApiError as error:
-        # The cluster may lack the kind, or the user the right. Its pods may still tell.
-        if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
-            return []
-        raise
-    identity = {"apiVersion": version, "kind": "Job" if kind == VOLCANO_JOB else kind}
-    return [each | identity for each in msgspec.json.decode(listed)["items"]]
+    within, found = f"namespaces/{namespace}/" if namespace else "", []
+    for version in filter(None, [_KINDS[kind].api, _KINDS[kind].other_api]):
+        try:
+            query = {"fieldSelector": f"metadata.name={name}"}
+            listed = api.call("GET", f"/apis/{version}/{within}{_plural(kind)}", query=query)
+        except ApiError as error:
+            # The cluster may lack the kind, or the user the right. Its pods may still tell.
+            if error.status in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+                continue
+            raise
+        identity = {"apiVersion": version, "kind": "Job" if kind == VOLCANO_JOB else kind}
+        found += [each | identity for each in msgspec.json.decode(listed)["items"]]
+    return found
 
 
 def _pods_of(objects: Objects, kind: str, name: str, documents: Mapping[str, Document]) -> list[PodObject]:

@@ -120,6 +120,26 @@ def parts(document: Any, pattern: str) -> list[dict[str, Any]]:
     return [part(document, path) for path in _matches(document, pattern.split("."))]
 
 
+def count_at(holder: Mapping[str, Any], key: str, default: int = 1) -> int:
+    """A placeholder that a tool has yet to fill in counts as the default."""
+    text = str(holder.get(key, ""))
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else default
+
+
+def merged(base: Any, patch: Any) -> Any:
+    """As a strategic merge patch does: mappings key by key, and lists of named things by name."""
+    if isinstance(base, dict) and isinstance(patch, dict):
+        return base | {key: merged(base.get(key), value) for key, value in patch.items()}
+    if (
+        isinstance(base, list)
+        and isinstance(patch, list)
+        and all("name" in part(each, ()) for each in base + patch)
+    ):
+        by_name = [{str(each["name"]): each for each in side} for side in (base, patch)]
+        return list(merged(*by_name).values())
+    return patch
+
+
 def dotted(path: Steps) -> str:
     """As in `spec.tasks[0].template`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from firstdone.kube.objects import Container, PodObject
-from firstdone.kube.related import GangJobObject, JobSpec, PodGroupObject
+from firstdone.kube.related import GangJobObject, GangJobSpec, JobSpec, PodGroupObject
 from firstdone.workload.containers import has_gpus
 
 COSCHEDULING, VOLCANO, KAI, KUBERNETES = "coscheduling", "Volcano", "KAI", "Kubernetes"
 JOB, JOBSET, KUBEFLOW, MPI, RAY = "Job", "JobSet", "Kubeflow", "MPIJob", "Ray"
-JOB_INDEX = "batch.kubernetes.io/job-completion-index"
+JOB_INDEX, REPLICA_INDEX = "batch.kubernetes.io/job-completion-index", "training.kubeflow.org/replica-index"
 RAY_CLUSTER = "ray.io/cluster"
 
 
@@ -160,7 +160,7 @@ def read_mark(pod: PodObject, *, gpus: int) -> GangMark | None:
         pods=pods,
         nodes=_count(least) if is_told else None,
         elastic=most not in ("", least),
-        rank=_count(said.get(JOB_INDEX) or said.get(_KUBEFLOW_KEY + "replica-index", "")) or 0,
+        rank=_count(said.get(JOB_INDEX) or said.get(REPLICA_INDEX, "")) or 0,
         role=said.get(_JOBSET_KEY + "replicatedjob-name", ""),
         jobs=_count(said.get(_JOBSET_KEY + "replicatedjob-replicas") or said.get(_JOBSET_JOBS, "")),
     )
@@ -231,11 +231,14 @@ def mpi_job_size(job: GangJobObject) -> int:
     return _with_gpus((each.template, 1 if each.replicas is None else each.replicas) for each in roles)
 
 
+def shuts_down(ray_job: GangJobSpec) -> bool:
+    deletes = re.search("Delete(Cluster|Workers|Self)", str(ray_job.deletion_strategy))
+    return ray_job.shutdown_after_job_finishes or bool(deletes)
+
+
 def ray_job_size(job: GangJobObject) -> int | None:
     """None unless its cluster is deleted when it ends. One that autoscales needs only its minimum."""
-    spec, cluster = job.spec, job.spec.ray_cluster_spec
-    deletes = re.search("Delete(Cluster|Workers|Self)", str(spec.deletion_strategy))
-    if not (cluster and (spec.shutdown_after_job_finishes or deletes)):
+    if not ((cluster := job.spec.ray_cluster_spec) and shuts_down(job.spec)):
         return None
     groups = [(cluster.head_group_spec.template, 1)]
     for each in cluster.worker_group_specs or ():
