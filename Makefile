@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo images test test-node test-gpu lint bench
+.PHONY: setup demo images manifests test test-node test-gpu lint bench
 
 setup: .venv/installed
 
@@ -15,6 +15,11 @@ demo: setup
 
 images:
 	deploy/images build
+
+# After a change to the chart, the dashboard or the alerts. Needs kubectl.
+manifests: setup
+	$(BIN)/python -m deploy.generate
+	deploy/render
 
 # The control-plane tests mostly wait, so two workers nearly halve the time.
 test: setup

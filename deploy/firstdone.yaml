@@ -58,6 +58,15 @@ rules:
   - get
   - update
 - apiGroups:
+  - ""
+  resourceNames:
+  - firstdone-webhook
+  resources:
+  - secrets
+  verbs:
+  - get
+  - update
+- apiGroups:
   - coordination.k8s.io
   resourceNames:
   - firstdone
@@ -165,6 +174,15 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - zz-firstdone
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - get
+  - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -189,6 +207,12 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - resource.k8s.io
+  resources:
+  - resourceclaims
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -3904,7 +3928,7 @@ data:
       - schedulerName: firstdone
     leaderElection:
       leaderElect: true
-      resourceNamespace: firstdone
+      resourceNamespace: "firstdone"
       resourceName: firstdone
     # The default of 50 caps the scheduler at about 55 pods a second.
     clientConnection:
@@ -3931,8 +3955,32 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/name: firstdone
-  name: firstdone-scheduler-99849t589b
+  name: firstdone-scheduler-498744b9m2
   namespace: firstdone
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: firstdone
+  name: firstdone-webhook
+  namespace: firstdone
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/name: firstdone
+  name: firstdone-webhook
+  namespace: firstdone
+spec:
+  ports:
+  - name: webhook
+    port: 443
+    targetPort: webhook
+  selector:
+    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/name: firstdone
 ---
 apiVersion: scheduling.k8s.io/v1
 description: Keeps the firstdone scheduler from being preempted by the pods it schedules.
@@ -3971,7 +4019,13 @@ spec:
         - --listen=127.0.0.1:8888
         - --metrics-listen=:9888
         - --lease=firstdone/firstdone
+        - --webhook-listen=:10250
+        - --namespace=firstdone
         image: localhost/firstdone-extender:0.1.0
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 3
         livenessProbe:
           httpGet:
             path: /healthz
@@ -3981,6 +4035,8 @@ spec:
         ports:
         - containerPort: 9888
           name: metrics
+        - containerPort: 10250
+          name: webhook
         readinessProbe:
           httpGet:
             path: /readyz
@@ -4005,6 +4061,9 @@ spec:
             path: /healthz
             port: metrics
           periodSeconds: 2
+        volumeMounts:
+        - mountPath: /tmp
+          name: tmp
       - args:
         - --config=/etc/firstdone/scheduler-config.yaml
         - --pod-max-in-unschedulable-pods-duration=30s
@@ -4067,8 +4126,12 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
       volumes:
       - configMap:
-          name: firstdone-scheduler-99849t589b
+          name: firstdone-scheduler-498744b9m2
         name: config
+      - emptyDir:
+          medium: Memory
+          sizeLimit: 1Mi
+        name: tmp
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -4233,3 +4296,96 @@ spec:
   updateStrategy:
     rollingUpdate:
       maxUnavailable: 10%
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: firstdone
+  name: firstdone
+  namespace: firstdone
+spec:
+  ingress:
+  - from:
+    - namespaceSelector:
+        matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: In
+          values:
+          - monitoring
+          - observability
+          - prometheus
+          - kube-prometheus-stack
+          - cattle-monitoring-system
+          - openshift-monitoring
+          - openshift-user-workload-monitoring
+          - gmp-system
+          - gke-gmp-system
+          - kube-system
+    - podSelector:
+        matchLabels:
+          app.kubernetes.io/component: monitoring
+          app.kubernetes.io/name: firstdone
+    ports:
+    - port: 9888
+  - ports:
+    - port: 10250
+    - port: 10259
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/component: scheduler
+      app.kubernetes.io/name: firstdone
+  policyTypes:
+  - Ingress
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  labels:
+    app.kubernetes.io/name: firstdone
+  name: zz-firstdone
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: firstdone-webhook
+      namespace: firstdone
+      path: /route/gpu
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: object.spec.?nodeName.orValue('') == '' && object.spec.schedulerName
+      == 'default-scheduler'
+    name: has-no-node-and-names-no-other-scheduler
+  - expression: size(object.spec.?resourceClaims.orValue([])) > 0 || [object.spec.containers,
+      object.spec.?initContainers.orValue([])].exists(containers, containers.exists(container,
+      container.?resources.?limits.orValue({}).exists(name, name.contains('/'))))
+    name: asks-for-a-device
+  name: namespaces.firstdone.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: firstdone.dev/schedule
+      operator: In
+      values:
+      - "true"
+      - "True"
+      - "TRUE"
+  objectSelector:
+    matchExpressions:
+    - key: firstdone.dev/schedule
+      operator: NotIn
+      values:
+      - "false"
+      - "False"
+      - "FALSE"
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+  sideEffects: None
+  timeoutSeconds: 3

@@ -4,6 +4,8 @@ resources:
   - namespaces.yaml
   - scheduler-rbac.yaml
   - scheduler.yaml
+  - routing.yaml
+  - network-policy.yaml
   - probe-rbac.yaml
   - probe-policy.yaml
   - probe.yaml

@@ -1,3 +1,4 @@
+# The chart does not own its release's namespace, so that removing it leaves what was learned.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -5,11 +6,3 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted
----
-# The probe mounts the models folder, and no lower level allows a hostPath. Its container is not privileged.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: firstdone-probe
-  labels:
-    pod-security.kubernetes.io/enforce: privileged

@@ -1,8 +1,11 @@
+# Written by `make manifests` from deploy/chart. A change that is made here lasts until that is run.
 # RBAC can only let a probe patch every node or none. This holds it to its own annotations on its own node.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: firstdone-probe
+  labels:
+    app.kubernetes.io/name: firstdone
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -39,6 +42,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: firstdone-probe
+  labels:
+    app.kubernetes.io/name: firstdone
 spec:
   policyName: firstdone-probe
   validationActions: [Deny]

@@ -1,13 +1,18 @@
+# Written by `make manifests` from deploy/chart. A change that is made here lasts until that is run.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: firstdone-probe
   namespace: firstdone-probe
+  labels:
+    app.kubernetes.io/name: firstdone
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: firstdone-probe
+  labels:
+    app.kubernetes.io/name: firstdone
 rules:
   # probe-policy.yaml narrows `patch` to the probe's own annotations on its own node.
   - apiGroups: [""]
@@ -17,11 +22,17 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # To count the GPUs that the claims of its node's pods hold.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: firstdone-probe
+  labels:
+    app.kubernetes.io/name: firstdone
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: firstdone-probe}
 subjects:
   - {kind: ServiceAccount, name: firstdone-probe, namespace: firstdone-probe}

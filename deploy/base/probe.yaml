@@ -1,9 +1,20 @@
+# Written by `make manifests` from deploy/chart. A change that is made here lasts until that is run.
+# The probe mounts the models folder, and no lower level allows a hostPath.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: firstdone-probe
+  labels:
+    app.kubernetes.io/name: firstdone
+    pod-security.kubernetes.io/enforce: privileged
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: firstdone-probe
   namespace: firstdone-probe
   labels:
+    app.kubernetes.io/name: firstdone
     app.kubernetes.io/component: probe
 spec:
   selector:
@@ -22,6 +33,7 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
+        # Some clusters have nothing but GPU nodes.
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       securityContext:
         seccompProfile: {type: RuntimeDefault}
@@ -38,9 +50,10 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
-            # Sees every GPU and reserves none: a request for nvidia.com/gpu would take one from the workloads.
-            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
+            - name: NVIDIA_VISIBLE_DEVICES
+              value: all
+            - name: NVIDIA_DRIVER_CAPABILITIES
+              value: compute,utility
           ports:
             - {name: metrics, containerPort: 9889}
           startupProbe:
@@ -51,26 +64,33 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 30
             timeoutSeconds: 10
-          # The page cache counts against the limit. Below --size plus torch, a warm load would be partly cold.
-          # No CPU limit: throttling would be measured as a slow node.
           resources:
-            requests: {cpu: 50m, memory: 256Mi}
-            limits: {memory: 8Gi}
+            limits:
+              memory: 8Gi
+            requests:
+              cpu: 50m
+              memory: 256Mi
           securityContext:
             runAsUser: 0
-            allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
             capabilities:
               drop: [ALL]
               # DAC_OVERRIDE: write the test file in a folder of another owner.
               # FOWNER: without it the kernel reports every page of another owner's model as cached.
               add: [DAC_OVERRIDE, FOWNER]
           volumeMounts:
-            - {name: models, mountPath: /models, mountPropagation: HostToContainer}
-            - {name: tmp, mountPath: /tmp}
+            - mountPath: /models
+              mountPropagation: HostToContainer
+              name: models
+            - mountPath: /tmp
+              name: tmp
       volumes:
-        # The folder that workloads load their models from, so that the right disk is measured.
-        - name: models
-          hostPath: {path: /var/lib/models, type: DirectoryOrCreate}
-        - name: tmp
-          emptyDir: {sizeLimit: 256Mi}
+        # `models` is the folder that workloads load their models from, so that the right disk is measured.
+        - hostPath:
+            path: /var/lib/models
+            type: DirectoryOrCreate
+          name: models
+        - emptyDir:
+            sizeLimit: 256Mi
+          name: tmp

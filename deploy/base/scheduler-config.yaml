@@ -4,7 +4,7 @@ profiles:
   - schedulerName: firstdone
 leaderElection:
   leaderElect: true
-  resourceNamespace: firstdone
+  resourceNamespace: "firstdone"
   resourceName: firstdone
 # The default of 50 caps the scheduler at about 55 pods a second.
 clientConnection:

@@ -1,38 +1,18 @@
+# Written by `make manifests` from deploy/chart. A change that is made here lasts until that is run.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: firstdone
-  namespace: firstdone
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: firstdone-kube-scheduler
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: system:kube-scheduler}
-subjects:
-  - {kind: ServiceAccount, name: firstdone, namespace: firstdone}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: firstdone-volume-scheduler
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: system:volume-scheduler}
-subjects:
-  - {kind: ServiceAccount, name: firstdone, namespace: firstdone}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: firstdone-authentication-reader
-  namespace: kube-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
-subjects:
-  - {kind: ServiceAccount, name: firstdone, namespace: firstdone}
+  namespace: "firstdone"
+  labels:
+    app.kubernetes.io/name: firstdone
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: firstdone-extender
+  labels:
+    app.kubernetes.io/name: firstdone
 rules:
   - apiGroups: [""]
     resources: [namespaces, nodes]
@@ -73,20 +53,49 @@ rules:
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]
     verbs: [list, watch]
+  # To have the API server trust the webhook's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [zz-firstdone]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: firstdone-kube-scheduler
+  labels:
+    app.kubernetes.io/name: firstdone
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: system:kube-scheduler}
+subjects:
+  - {kind: ServiceAccount, name: firstdone, namespace: "firstdone"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: firstdone-volume-scheduler
+  labels:
+    app.kubernetes.io/name: firstdone
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: system:volume-scheduler}
+subjects:
+  - {kind: ServiceAccount, name: firstdone, namespace: "firstdone"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: firstdone-extender
+  labels:
+    app.kubernetes.io/name: firstdone
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: firstdone-extender}
 subjects:
-  - {kind: ServiceAccount, name: firstdone, namespace: firstdone}
+  - {kind: ServiceAccount, name: firstdone, namespace: "firstdone"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: firstdone
-  namespace: firstdone
+  namespace: "firstdone"
+  labels:
+    app.kubernetes.io/name: firstdone
 rules:
   # RBAC cannot hold `create` to a name. These are made at run time, so that Helm and GitOps tools leave them alone.
   - apiGroups: [""]
@@ -95,6 +104,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [firstdone-history, firstdone-settings, firstdone-speeds]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [firstdone-webhook]
     verbs: [get, update]
   # system:kube-scheduler may create any Lease, but renew only the default scheduler's.
   - apiGroups: [coordination.k8s.io]
@@ -105,8 +118,21 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
+  name: firstdone-authentication-reader
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: firstdone
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+subjects:
+  - {kind: ServiceAccount, name: firstdone, namespace: "firstdone"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
   name: firstdone
-  namespace: firstdone
+  namespace: "firstdone"
+  labels:
+    app.kubernetes.io/name: firstdone
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: firstdone}
 subjects:
-  - {kind: ServiceAccount, name: firstdone, namespace: firstdone}
+  - {kind: ServiceAccount, name: firstdone, namespace: "firstdone"}

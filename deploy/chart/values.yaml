@@ -1,6 +1,3 @@
-# The chart installs the manifests under manifests/base, changed first by the platform and then by these values.
-# An empty value changes nothing. Maps are merged, and so are env and volumes by name, and volumeMounts by path.
-
 # How the probe finds the GPU nodes and sees their GPUs: one of generic, gpu-operator, k3s, gke, eks,
 # eks-bottlerocket, aks, amd and cpu-only. generic probes every Linux node, with the default container runtime.
 platform: generic
@@ -21,7 +18,7 @@ images:
   probe: {repository: "", tag: ""}
   kubeScheduler: {repository: "", tag: ""}
   pullPolicy: ""
-  # Such as [{name: my-registry}]. Each Secret must be in both namespaces, firstdone and firstdone-probe.
+  # Such as [{name: my-registry}]. Each Secret must be in the release's namespace and in firstdone-probe.
   pullSecrets: []
 
 # The pod that holds kube-scheduler and the extender.
@@ -29,26 +26,32 @@ scheduler:
   replicas: 2
   # These are added to the toleration of nvidia.com/gpu.
   tolerations: []
-  nodeSelector: {}
+  nodeSelector:
+    kubernetes.io/os: linux
   affinity: {}
-  podAnnotations: {}
+  podAnnotations:
+    kubectl.kubernetes.io/default-container: extender
   podLabels: {}
 
 extender:
-  # Such as {limits: {memory: 2Gi}}.
-  resources: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
   # More flags for `firstdone serve`, such as [--tie=0.05].
   extraArgs: []
 
 kubeScheduler:
-  resources: {}
+  # No memory limit: its cache grows with the cluster, and every firstdone pod waits while it restarts.
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
   extraArgs: []
 
+# These are laid over the platform's, which files/platforms.yaml shows. An empty value changes nothing, null removes,
+# and lists are added to.
 probe:
   # Without it, nodes have only the figures that you declare.
   enabled: true
   runtimeClassName: ""
-  # These are added to the platform's.
   tolerations: []
   nodeSelector: {}
   affinity: {}
@@ -62,16 +65,41 @@ probe:
   volumes: []
   volumeMounts: []
 
-# Sends each new pod with an annotation under firstdone.dev/ to firstdone. The API server must have
-# MutatingAdmissionPolicy.
+# The GPU pods of a namespace labelled firstdone.dev/schedule=true always go to firstdone.
 routing:
+  # So do the pods of other namespaces that have an annotation under firstdone.dev/.
   enabled: false
+  # The webhook's, in the pod. Private clusters' firewalls let the API server reach this one, since kubelets use it.
+  port: 10250
+
+progress:
+  # The namespaces whose pods' logs the extender may read, for how far their jobs have come. Each must exist.
+  namespaces: []
+
+# The metrics name the pods of every team, so only these namespaces may read them.
+networkPolicy:
+  enabled: true
+  # Add your Prometheus's here, unless it is among those below.
+  namespaces: []
+  monitoringNamespaces:
+    - monitoring
+    - observability
+    - prometheus
+    - kube-prometheus-stack
+    - cattle-monitoring-system
+    - openshift-monitoring
+    - openshift-user-workload-monitoring
+    # Google's and Azure's managed collectors.
+    - gmp-system
+    - gke-gmp-system
+    - kube-system
 
 monitoring:
   # A ConfigMap that a Grafana sidecar finds.
   dashboard:
     enabled: true
-    labels: {}
+    labels:
+      grafana_dashboard: "1"
   # PodMonitors and the alerts, for the Prometheus Operator.
   operator:
     enabled: false

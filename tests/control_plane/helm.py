@@ -42,7 +42,15 @@ class Helm:
         return self.run("upgrade", "--install", "firstdone", CHART, "--namespace=firstdone", *flags)
 
     def template(self, *flags, chart=CHART, **values):
-        command = ("template", "firstdone", chart, "--namespace=firstdone", "--values=-", *flags)
+        command = (
+            "template",
+            "firstdone",
+            chart,
+            "--namespace=firstdone",
+            "--no-hooks",
+            "--values=-",
+            *flags,
+        )
         return by_name(self.run(*command, stdin=yaml.safe_dump(values)))
 
 

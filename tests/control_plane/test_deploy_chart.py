@@ -7,6 +7,7 @@ import tomllib
 import pytest
 import yaml
 
+from deploy.generate import copied, generated
 from firstdone.cli.common import parse_policy
 from tests.control_plane.checkout import DEPLOY, ROOT
 from tests.control_plane.helm import CHART, Helm, HelmError, by_name
@@ -99,10 +100,18 @@ def test_kube_scheduler_has_the_clusters_version(helm, cluster, tag):
     assert image == f"registry.k8s.io/kube-scheduler:{tag}"
 
 
-def test_routing_takes_the_stable_api_where_there_is_one(helm):
-    stable = "admissionregistration.k8s.io/v1"
-    rendered = helm.template(f"--api-versions={stable}/MutatingAdmissionPolicy", routing={"enabled": True})
-    assert [each["apiVersion"] for name, each in rendered.items() if "Mutating" in name] == [stable] * 2
+def test_nothing_is_left_in_the_default_namespace_when_another_is_given(helm):
+    values = {"routing": {"enabled": True}, "monitoring": {"operator": {"enabled": True}}}
+    rendered = helm.template("--namespace=2024", progress={"namespaces": ["team"]}, **values)
+    namespaces = {each["metadata"].get("namespace") for each in rendered.values()}
+    assert namespaces == {"2024", "firstdone-probe", "kube-system", "team", None}
+    assert not re.search(r"(?i)(namespace[:=] ?|lease=)firstdone(?!-probe)", yaml.safe_dump(rendered))
+
+
+def test_the_files_for_kustomize_are_in_step_with_the_chart_which_has_no_links():
+    stale = [file for file, text in (copied() | generated()).items() if file.read_text() != text]
+    assert not stale, "run `make manifests`"
+    assert not [file for file in CHART.rglob("*") if file.is_symlink()]
 
 
 def test_the_probe_and_the_dashboard_can_be_left_out(helm):
@@ -138,6 +147,7 @@ def rendered(helm):
             "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "0"}, {"name": "MORE", "value": "1"}],
         },
         monitoring={"operator": {"enabled": True, "labels": {"release": "mine"}}},
+        networkPolicy={"namespaces": ["ours"]},
     )
 
 
@@ -181,11 +191,20 @@ class TestValues:
 
     def test_are_merged_into_the_environment_by_name(self, rendered):
         env = [(each["name"], each.get("value")) for each in containers(rendered)["probe"]["env"]]
-        assert (env[1], env[-1]) == (("NVIDIA_VISIBLE_DEVICES", "0"), ("MORE", "1"))
+        assert env[2:] == [("NVIDIA_VISIBLE_DEVICES", "0"), ("MORE", "1")]
 
     def test_can_mount_a_volume_twice(self, rendered):
         mounts = containers(rendered)["probe"]["volumeMounts"]
         assert [each["mountPath"] for each in mounts if each["name"] == "models"] == ["/models", "/again"]
+
+    def test_admit_more_namespaces_to_the_metrics_alone(self, rendered):
+        metrics, others = rendered["NetworkPolicy/firstdone"]["spec"]["ingress"]
+        ports = {each["name"]: each["containerPort"] for each in containers(rendered)["extender"]["ports"]}
+        (admitted,) = metrics["from"][0]["namespaceSelector"]["matchExpressions"]
+        assert metrics["ports"] == [{"port": ports["metrics"]}] and {"monitoring", "ours"} < set(
+            admitted["values"]
+        )
+        assert others == {"ports": [{"port": ports["webhook"]}, {"port": 10259}]}
 
     def test_set_the_rest(self, rendered):
         scheduler, probe = rendered[SCHEDULER]["spec"], rendered[PROBE]["spec"]["template"]

@@ -128,7 +128,9 @@ class TestOverlays:
         pod = admit(plane, "DaemonSet", "firstdone")
         (extender,) = pod["containers"]
         assert pod["hostNetwork"]
-        assert {"--listen=127.0.0.1:8888", "--scheduler-name=default-scheduler"} <= set(extender["args"])
+        assert "--scheduler-name=default-scheduler" in extender["args"]
+        listening = [flag.partition("=")[2] for flag in extender["args"] if "listen" in flag]
+        assert listening == ["127.0.0.1:8888", "127.0.0.1:9888"]
         its_rights = plane.api_for(plane.issue_token(pod["serviceAccountName"], namespace="firstdone"))
         with pytest.raises(ApiError, match="not found"):
             its_rights.get("Lease", "kube-scheduler", namespace="kube-system")

@@ -9,6 +9,7 @@ SUMMARY = "probe.firstdone.dev/summary"
 GROUPS = {
     "leases": "coordination.k8s.io",
     "jobs": "batch",
+    "mutatingwebhookconfigurations": "admissionregistration.k8s.io",
     "resourceclaimtemplates": "resource.k8s.io",
     "resourceslices": "resource.k8s.io",
 }
@@ -104,6 +105,10 @@ class TestAProbe:
         ("firstdone", "patch", "nodes", "", False),
         ("firstdone", "create", "pods", "default", False),
         ("firstdone", "get", "secrets", "firstdone", False),
+        ("firstdone", "create", "secrets", "firstdone", False),
+        ("firstdone", "update", "secrets/firstdone-webhook", "firstdone", True),
+        ("firstdone", "update", "mutatingwebhookconfigurations/zz-firstdone", "", True),
+        ("firstdone", "update", "mutatingwebhookconfigurations/another", "", False),
         ("firstdone-probe", "watch", "pods", "", True),
         ("firstdone-probe", "patch", "pods", "default", False),
         ("firstdone-probe", "delete", "nodes", "", False),

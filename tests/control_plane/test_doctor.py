@@ -5,13 +5,14 @@ import re
 import pytest
 import yaml
 
+from firstdone.cluster.presence import scheduler_is_running
 from firstdone.demo.dict_api import path
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import free_port
 from firstdone.doctor.checklist import CHECKS
-from firstdone.doctor.components import LEASE_LAPSE_S
+from firstdone.doctor.evidence import LEASE_LAPSE_S
 from firstdone.doctor.manifests import SETTLE_S
-from firstdone.kube.client import ApiError
+from firstdone.kube.client import Api, ApiError
 from tests.builders import pod, rtx4090
 from tests.control_plane.checkout import DEPLOY, ROOT
 from tests.control_plane.doctoring import Checkup, examine, lease, own_pod, run_doctor
@@ -123,7 +124,7 @@ def test_a_fault_in_the_schedulers_configuration(plane, api, installed, edit, ol
     def change(config_map):
         config_map["data"] = {file: re.sub(old, new, text) for file, text in config_map["data"].items()}
 
-    (volume,) = api.request("GET", SCHEDULER)["spec"]["template"]["spec"]["volumes"]
+    volume, _ = api.request("GET", SCHEDULER)["spec"]["template"]["spec"]["volumes"]
     edit(path("ConfigMap", volume["configMap"]["name"], "firstdone"), change)
     report = examine(plane)
     assert report.not_ok == UNPROVEN | {"configuration": status}
@@ -220,7 +221,11 @@ def test_beside_the_default_scheduler_its_name_and_its_lease_are_the_ones_that_c
     api.create(pod(spec={"schedulerName": "default-scheduler"}, **JOB))
 
     report = examine(plane)
-    assert report.not_ok == UNPROVEN | {"scheduler": "problem", "configuration": "skipped"}
+    assert report.not_ok == UNPROVEN | {
+        "scheduler": "problem",
+        "configuration": "skipped",
+        "metrics": "skipped",
+    }
     assert "Lease kube-system/kube-scheduler" in report.only("scheduler")["cause"]
 
 
@@ -237,6 +242,42 @@ def test_an_account_with_few_rights_is_told_what_was_not_checked(plane, installe
     assert report.ok
     assert report.checks["figures"]["status"] == "ok"
     assert "forbidden" in report.checks["rights"]["skipped"]
+
+
+def test_a_tenant_is_told_the_right_that_it_lacks_in_one_line(plane, api):
+    api.create({"kind": "ServiceAccount", "metadata": {"name": "tenant"}})
+    kubeconfig = plane.kubeconfig_for(plane.issue_token("tenant", namespace="default"))
+    result = run_doctor("--kubeconfig", kubeconfig)
+    lack = "system:serviceaccount:default:tenant lacks the right to list nodes cluster-wide"
+    assert (result.exit_code, result.output) == (1, f"firstdone: forbidden: {lack}\n")
+    assert Api(kubeconfig).home == "firstdone"
+    assert scheduler_is_running(Api(kubeconfig), "firstdone", 0) is None
+    api.delete("ServiceAccount", "tenant")
+
+
+def test_pods_are_named_while_no_scheduler_runs_even_if_one_has_tried_them(plane, api, installed):
+    api.create(pod("held", **JOB))
+    tried = {"conditions": [{"type": "PodScheduled", "status": "False"}]}
+    api.patch("Pod", "held", {"status": tried}, status=True)
+    assert examine(plane).findings("scheduler") == []
+    assert examine(plane, later=LEASE_LAPSE_S + 1).findings("scheduler")[1]["subjects"] == ["default/held"]
+
+
+def test_a_prometheus_that_is_shut_out_and_metrics_that_are_open_to_all(plane, api, installed, edit):
+    containers = [{"name": "prometheus", "image": "quay.io/prometheus/prometheus:v3.5.0"}]
+    for namespace in ("default", "kube-system"):
+        metadata = {"name": "prometheus", "namespace": namespace}
+        api.create({"kind": "Pod", "metadata": metadata, "spec": {"containers": containers}})
+    finding = examine(plane).only("metrics")
+    assert finding["subjects"] == ["default/prometheus"] and "add default to" in finding["mend"]
+    edit("/apis/networking.k8s.io/v1/namespaces/firstdone/networkpolicies/firstdone")
+    assert "any pod can read" in examine(plane).only("metrics")["cause"]
+
+
+def test_a_label_that_routes_nothing(plane, installed, edit):
+    label = {"firstdone.dev/schedule": "yes"}
+    edit(path("Namespace", "default", ""), lambda found: found["metadata"]["labels"].update(label))
+    assert examine(plane).only("webhook")["subjects"] == ["default"]
 
 
 def test_a_server_that_refuses_the_user_is_one_problem(plane):

@@ -1,19 +1,27 @@
-# For inference on CPUs: the probe sees no GPU, and a smaller test file suits smaller machines.
+# Written by `make manifests` from deploy/chart. A change that is made here lasts until that is run.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
   - patch: |-
       apiVersion: apps/v1
       kind: DaemonSet
-      metadata: {name: firstdone-probe, namespace: firstdone-probe}
+      metadata:
+        name: firstdone-probe
+        namespace: firstdone-probe
       spec:
         template:
           spec:
             containers:
-              - name: probe
-                # A patch replaces this list whole.
-                args: [run, --node-name=$(NODE_NAME), --models-dir=/models, --size=1Gi, "--metrics-listen=:9889"]
-                env:
-                  - {name: NVIDIA_VISIBLE_DEVICES, value: void}
-                resources:
-                  limits: {memory: 3Gi}
+            - name: probe
+              args:
+              - run
+              - --node-name=$(NODE_NAME)
+              - --models-dir=/models
+              - --size=1Gi
+              - --metrics-listen=:9889
+              env:
+              - name: NVIDIA_VISIBLE_DEVICES
+                value: void
+              resources:
+                limits:
+                  memory: 3Gi

@@ -14,7 +14,16 @@ patches:
       - {op: remove, path: /spec/template/spec/volumes}
       - {op: test, path: /spec/template/spec/containers/0/args/3, value: --lease=firstdone/firstdone}
       - {op: replace, path: /spec/template/spec/containers/0/args/3, value: --lease=kube-system/kube-scheduler}
-      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --scheduler-name=default-scheduler}
+      - {op: test, path: /spec/template/spec/containers/0/args/4, value: "--webhook-listen=:10250"}
+      - {op: replace, path: /spec/template/spec/containers/0/args/4, value: --scheduler-name=default-scheduler}
+      - {op: remove, path: /spec/template/spec/containers/0/ports/1}
+      - {op: remove, path: /spec/template/spec/containers/0/lifecycle}
+      - {op: remove, path: /spec/template/spec/containers/0/volumeMounts}
+      # The metrics name the pods of every team, and no NetworkPolicy guards a host's network.
+      - {op: replace, path: /spec/template/spec/containers/0/args/2, value: "--metrics-listen=127.0.0.1:9888"}
+      - {op: add, path: /spec/template/spec/containers/0/startupProbe/httpGet/host, value: 127.0.0.1}
+      - {op: add, path: /spec/template/spec/containers/0/readinessProbe/httpGet/host, value: 127.0.0.1}
+      - {op: add, path: /spec/template/spec/containers/0/livenessProbe/httpGet/host, value: 127.0.0.1}
       - {op: add, path: /spec/template/spec/hostNetwork, value: true}
       - op: add
         path: /spec/template/spec/tolerations/-
@@ -36,8 +45,11 @@ patches:
         labels:
           pod-security.kubernetes.io/enforce: privileged
           pod-security.kubernetes.io/warn: privileged
-  - patch: |-
+  - target:
+      kind: PodDisruptionBudget|NetworkPolicy|MutatingWebhookConfiguration|Service|Secret
+      name: firstdone|firstdone-webhook|zz-firstdone
+    patch: |-
       $patch: delete
-      apiVersion: policy/v1
-      kind: PodDisruptionBudget
-      metadata: {name: firstdone, namespace: firstdone}
+      apiVersion: v1
+      kind: Any
+      metadata: {name: any}

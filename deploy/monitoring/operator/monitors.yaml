@@ -1,9 +1,12 @@
+# Written by `make manifests` from deploy/chart. A change that is made here lasts until that is run.
 # The dashboard and the alerts rely on these two job names.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: firstdone
-  namespace: firstdone
+  namespace: "firstdone"
+  labels:
+    app.kubernetes.io/name: firstdone
 spec:
   selector:
     matchLabels:
@@ -21,6 +24,8 @@ kind: PodMonitor
 metadata:
   name: firstdone-probe
   namespace: firstdone-probe
+  labels:
+    app.kubernetes.io/name: firstdone
 spec:
   selector:
     matchLabels:

@@ -1,5 +1,6 @@
 """`firstdone doctor`: the cause and the fix for what goes wrong in silence."""
 
+import textwrap
 import time
 from collections import Counter
 from typing import Annotated, Any
@@ -9,9 +10,9 @@ from rich.console import Console
 from rich.text import Text
 
 from firstdone.cli import common
-from firstdone.doctor.checklist import CHECKS, Check
+from firstdone.doctor.checklist import Check, examine
 from firstdone.doctor.evidence import Evidence
-from firstdone.doctor.findings import CheckResult, Severity, judge
+from firstdone.doctor.findings import CheckResult, Severity
 
 app = typer.Typer(add_completion=False)
 
@@ -46,7 +47,9 @@ def command(
     with common.refusing_bad_input():
         source = common.open_source(kubeconfig, fleet, context)
         evidence = Evidence(source, now=time.time(), scheduler_name=scheduler_name)
-        verdicts = {check: judge(check.run(evidence)) for check in CHECKS}
+        if output is common.Format.TABLE:
+            evidence.raise_if_forbidden()
+        verdicts = examine(evidence)
     healthy = all(verdict.status is not Severity.PROBLEM for verdict in verdicts.values())
     if output is common.Format.JSON:
         common.print_json({"ok": healthy, "checks": [_as_json(*each) for each in verdicts.items()]})
@@ -70,12 +73,15 @@ def _as_json(check: Check, verdict: CheckResult) -> dict[str, Any]:
 
 
 def _print(verdicts: dict[Check, CheckResult]) -> None:
-    console = Console(highlight=False, soft_wrap=True)
+    console = Console(highlight=False)
 
     def line(label: str, style: str, text: str) -> None:
         # Names and errors come from the cluster, and must not be able to drive the terminal.
         plain = "".join(letter if letter.isprintable() else " " for letter in text)
-        console.print(Text.assemble((label, style), plain))
+        # A pipe gets whole lines, for grep.
+        width = max(console.width - len(label), 20)
+        lines = textwrap.wrap(plain, width, break_on_hyphens=False) if console.is_terminal else [plain]
+        console.print(Text.assemble((label, style), ("\n" + " " * len(label)).join(lines)), soft_wrap=True)
 
     for check, verdict in verdicts.items():
         skipped = f" (not checked: {verdict.skipped})" if verdict.skipped else ""

@@ -33,6 +33,9 @@ def command(
     metrics_listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For /metrics, /healthz and /readyz alone.")
     ] = ":9888",
+    webhook_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="For the API server, which has pods routed here.")
+    ] = None,
     mode: Annotated[
         Mode,
         typer.Option(case_sensitive=False, help="plan may hold pods, score only ranks, shadow only records."),
@@ -47,6 +50,10 @@ def command(
     series_for_all: common.SeriesForAll = False,
     gpu_resource: common.GpuResources = None,
     not_gpu_resource: common.OtherResources = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Where firstdone is installed. Default: found in the cluster."),
+    ] = None,
     lease: Annotated[
         str | None,
         typer.Option(
@@ -61,12 +68,18 @@ def command(
         settings = replace(common.with_resources(settings, gpu_resource, not_gpu_resource), mode=mode)
         lease_name = _parse_lease(lease) if lease else None
         api = None
+        if fleet and webhook_listen:
+            raise BadValueError("--webhook-listen needs a cluster: leave out --fleet")
         if fleet:
             cache = build_cache(common.load_objects(kubeconfig, fleet, context), settings, time.time())
             common.warn_of_nodes(cache.fleet.nodes)
         else:
             api, cache = Api(kubeconfig, context), Cache(settings)
-        sockets = _listen("--listen", listen), _listen("--metrics-listen", metrics_listen)
+            if namespace:
+                api.home = namespace
+        sockets = [_listen("--listen", listen), _listen("--metrics-listen", metrics_listen)]
+        if webhook_listen:
+            sockets.append(_listen("--webhook-listen", webhook_listen))
     extender = Extender(cache, clock=time.time, queue=Queue(cache) if api else None)
     log.info("in %s mode on %s, with metrics on %s", mode, listen, metrics_listen)
     uvloop.run(serve(extender, sockets, api, lease_name))

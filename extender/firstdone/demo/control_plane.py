@@ -156,5 +156,7 @@ class ControlPlane:
                 *self._api_flags,
             ],
             is_ready=lambda: key.exists() and answers(f"{self.url}/readyz", authority=self.certificate),
+            # It calls the webhook by a Service's name, which a proxy of the user's would not know.
+            environment={"NO_PROXY": "*"},
         )
         self.api = DictApi(self.kubeconfig)

@@ -6,10 +6,13 @@ from pathlib import Path
 
 import yaml
 
+from firstdone.cluster.presence import trial_scheduler
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.dict_api import Object
+from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import LOOPBACK, Child, answers, free_port
-from firstdone.kube.keys import NAMESPACE
+from firstdone.kube import keys
+from firstdone.server.certificates import CONFIGURATION
 
 # A link to deploy/base in a checkout, and a copy of it in a wheel.
 MANIFESTS = Path(__file__).with_name("manifests").resolve()
@@ -33,21 +36,43 @@ class ExtenderProcess:
 class Installation:
     """Applies deploy/base, and starts its programs with the rights of its service account."""
 
-    def __init__(self, plane: ControlPlane) -> None:
-        self._plane = plane
-        plane.kubectl("apply", "--server-side", "--validate=false", "--kustomize", MANIFESTS)
-        pod = plane.api.get("Deployment", "firstdone", namespace=NAMESPACE)["spec"]["template"]["spec"]
+    def __init__(self, plane: ControlPlane, *, already_in: str | None = None) -> None:
+        """With `already_in`, it runs what Helm or kubectl has installed in that namespace."""
+        self._plane, self._home = plane, already_in or keys.NAMESPACE
+        if not already_in:
+            plane.kubectl("apply", "--server-side", "--validate=false", "--kustomize", MANIFESTS)
+        api, home = plane.api, self._home
+        pod = api.get("Deployment", "firstdone", namespace=home)["spec"]["template"]["spec"]
         self._scheduler_flags = next(c["args"] for c in pod["containers"] if c["name"] == "kube-scheduler")
-        self.kubeconfig = plane.kubeconfig_for(
-            plane.issue_token(pod["serviceAccountName"], namespace=NAMESPACE)
-        )
+        self._config = api.get("ConfigMap", pod["volumes"][0]["configMap"]["name"], namespace=home)["data"]
+        self.kubeconfig = plane.kubeconfig_for(plane.issue_token(pod["serviceAccountName"], namespace=home))
+        # No kube-proxy runs, so the webhook's Service leads straight to this machine.
+        local = {"spec": {"type": "ExternalName", "externalName": LOOPBACK}}
+        api.request("PATCH", f"/api/v1/namespaces/{home}/services/firstdone-webhook", local)
+        self.send_webhook_to(free_port())
 
-    def start_firstdone(self, *flags: str, leader_election: bool = False) -> ExtenderProcess:
-        """Start the extender with these flags, and its scheduler beside it."""
+    def send_webhook_to(self, port: int) -> None:
+        configuration = self._plane.api.request("GET", CONFIGURATION)
+        for webhook in configuration["webhooks"]:
+            webhook["clientConfig"]["service"]["port"] = port
+        self._plane.api.request("PATCH", CONFIGURATION, {"webhooks": configuration["webhooks"]})
+        self.webhook_flag = f"--webhook-listen={LOOPBACK}:{port}"
+
+    def start_firstdone(
+        self, *flags: str, leader_election: bool = False, routing: bool = False
+    ) -> ExtenderProcess:
+        """Start the extender with these flags, and its scheduler beside it. `routing` adds the webhook."""
+        if routing:
+            flags = self.webhook_flag, *([f"--lease={self._home}/firstdone"] * leader_election), *flags
         extender = self.start_extender(*flags, wait=False)
         self.start_scheduler(extender_port=extender.port, leader_election=leader_election)
         extender.child.wait_ready()
         return extender
+
+    def route(self, namespace: str) -> None:
+        """Label a namespace as a user would, and wait until its GPU pods come to firstdone."""
+        self._plane.api.patch("Namespace", namespace, {"metadata": {"labels": {keys.SCHEDULE: "true"}}})
+        wait_until(lambda: trial_scheduler(self._plane.api, namespace) == keys.SCHEDULER_NAME, "the webhook")
 
     def start_extender(self, *flags: str, port: int | None = None, wait: bool = True) -> ExtenderProcess:
         """Start `firstdone serve`. A flag given here outranks the same flag given by default."""
@@ -58,6 +83,7 @@ class Installation:
                 *FIRSTDONE,
                 "serve",
                 f"--kubeconfig={self.kubeconfig}",
+                f"--namespace={self._home}",
                 f"--listen={LOOPBACK}:{port}",
                 f"--metrics-listen={metrics_address}",
                 *flags,
@@ -94,7 +120,7 @@ class Installation:
         )
 
     def _scheduler_config(self, extender_port: int | None, leader_election: bool) -> Object:
-        config: Object = yaml.safe_load((MANIFESTS / "scheduler-config.yaml").read_bytes())
+        config: Object = yaml.safe_load(self._config["scheduler-config.yaml"])
         config["clientConnection"]["kubeconfig"] = str(self.kubeconfig)
         config["leaderElection"]["leaderElect"] = leader_election
         if extender_port is None:

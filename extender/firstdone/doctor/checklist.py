@@ -3,9 +3,19 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from firstdone.doctor import components, configuration, figures, jobs, manifests, rights, speeds, versions
+from firstdone.doctor import (
+    components,
+    configuration,
+    figures,
+    jobs,
+    manifests,
+    network,
+    rights,
+    speeds,
+    versions,
+)
 from firstdone.doctor.evidence import Evidence
-from firstdone.doctor.findings import Finding
+from firstdone.doctor.findings import CheckResult, Finding, judge
 
 
 class Check(NamedTuple):
@@ -24,6 +34,9 @@ CHECKS = (
     Check("probes", "the probes are running", components.probes_run),
     Check("versions", "versions agree", versions.versions_agree),
     Check("rights", "the service accounts have their rights", rights.accounts_have_their_rights),
+    Check("webhook", "labelled namespaces are routed", network.webhook_routes),
+    Check("metrics", "Prometheus alone can read the metrics", network.metrics_reach_prometheus),
+    Check("nodes", "nodes start their pods", figures.nodes_start_pods),
     Check("gpus", "the probes see the GPUs", figures.probes_see_the_gpus),
     Check("figures", "nodes have figures", figures.nodes_have_figures),
     Check("measurements", "measurements succeed and are recent", figures.figures_are_fresh),
@@ -37,3 +50,7 @@ CHECKS = (
     Check("speeds", "the learned speeds can be read", speeds.speeds_are_readable),
     Check("history", "the history of finished pods can be read", speeds.history_is_readable),
 )
+
+
+def examine(evidence: Evidence) -> dict[Check, CheckResult]:
+    return {check: judge(check.run(evidence)) for check in CHECKS}

@@ -8,39 +8,43 @@ from firstdone.doctor.figures import nodes_have_figures
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
 from firstdone.doctor.objects import OwnContainerStatus, OwnPod
 from firstdone.kube import keys
-from firstdone.kube.related import LeaseObject
+from firstdone.workload.pod import has_finished
 
 INSTALL = "Run `helm upgrade --install` or `kubectl apply -k deploy`, as docs/install.md shows."
-# A leader renews every 2 s. The rest is room for a difference between this machine's clock and its own.
-LEASE_LAPSE_S = 120
-
 _IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
 def scheduler_runs(evidence: Evidence) -> Iterator[Finding]:
     if evidence.scheduler is None:
-        yield problem(f"There is no Deployment firstdone in the namespace {keys.NAMESPACE}.", INSTALL)
+        yield problem(f"There is no Deployment firstdone in the namespace {evidence.home}.", INSTALL)
+        yield from _stranded(evidence)
         return
     kind, controller = evidence.scheduler
-    pods = _own_pods(evidence, keys.NAMESPACE, "scheduler")
+    pods = _own_pods(evidence, evidence.home, "scheduler")
     if not pods:
         yield problem(
             "The scheduler has no pod.",
-            f"`kubectl -n {keys.NAMESPACE} describe {kind} firstdone` and the namespace's Events say why.",
+            f"`kubectl -n {evidence.home} describe {kind} firstdone` and the namespace's Events say why.",
         )
     for pod in pods:
         yield from _faults(pod)
-    if any(pod.ready for pod in pods) and (name := controller.flag("extender", "--lease")):
-        namespace, _, name = name.partition("/")
-        lease = evidence.get(
-            f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}", LeaseObject
-        )
-        renewed = lease.spec.renew_time if lease else None
-        if renewed is None or evidence.now - renewed.timestamp() > LEASE_LAPSE_S:
+    if (lease := controller.flag("extender", "--lease")) and not evidence.lease_is_held(*lease.split("/", 1)):
+        if any(pod.ready for pod in pods):
             yield problem(
-                f"No scheduler holds the Lease {namespace}/{name}, so none is placing pods.",
+                f"No scheduler holds the Lease {lease}, so none is placing pods.",
                 "Read kube-scheduler's log. Its leaderElection must name that Lease, and it must be allowed "
                 "to update it.",
+            )
+        yield from _stranded(evidence)
+
+
+def _stranded(evidence: Evidence) -> Iterator[Finding]:
+    for pod in evidence.pods:
+        if pod.spec.scheduler_name == keys.SCHEDULER_NAME and not (pod.spec.node_name or has_finished(pod)):
+            yield problem(
+                "Pods wait for firstdone, and no scheduler is running to take them.",
+                "Get it running. Or delete them, and make them again without `schedulerName: firstdone`.",
+                f"{pod.metadata.namespace}/{pod.metadata.name}",
             )
 
 
@@ -67,10 +71,11 @@ def probes_run(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _own_pods(evidence: Evidence, namespace: str, component: str) -> list[OwnPod]:
+    ours = {"app.kubernetes.io/name": "firstdone", "app.kubernetes.io/component": component}
     return [
         pod
         for pod in evidence.listed(Kind("pods", f"/api/v1/namespaces/{namespace}/pods", OwnPod))
-        if (pod.metadata.labels or {}).get("app.kubernetes.io/component") == component
+        if ours.items() <= (pod.metadata.labels or {}).items()
         and pod.metadata.deletion_timestamp is None
         and pod.status.phase not in ("Succeeded", "Failed")
     ]

@@ -10,7 +10,6 @@ from firstdone.doctor.components import INSTALL
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
 from firstdone.doctor.objects import ConfigMap, Controller
-from firstdone.kube import keys
 from firstdone.kube.yaml_limits import check_yaml
 
 _RESTORE = "Compare it with deploy/base/scheduler-config.yaml, and apply again."
@@ -85,7 +84,7 @@ def _configuration_text(evidence: Evidence, scheduler: Controller) -> str | None
     file = PurePosixPath(scheduler.flag("kube-scheduler", "--config") or "").name
     for volume in scheduler.spec.template.spec.volumes:
         if volume.config_map:
-            path = f"/api/v1/namespaces/{keys.NAMESPACE}/configmaps/{volume.config_map.name}"
+            path = f"/api/v1/namespaces/{evidence.home}/configmaps/{volume.config_map.name}"
             if (found := evidence.get(path, ConfigMap)) and file in found.data:
                 return found.data[file]
     return None

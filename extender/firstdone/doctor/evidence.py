@@ -12,12 +12,12 @@ import msgspec
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
-from firstdone.cluster import config_map
+from firstdone.cluster import config_map, presence
 from firstdone.cluster.contents import Objects, build_cache, objects_in, read_related
 from firstdone.cluster.files import Document, convert, read_documents
 from firstdone.cluster.kinds import NODES, PODS, Kind
 from firstdone.doctor.findings import CannotCheckError
-from firstdone.doctor.objects import Controller, OwnPod, Version
+from firstdone.doctor.objects import Controller, Named, OwnPod, Version
 from firstdone.kube import keys
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import NodeObject, PodObject
@@ -26,8 +26,11 @@ from firstdone.kube.watch import list_pages
 from firstdone.scheduler.settings import Settings
 from firstdone.workload.node import Node, read_node
 
+# Mostly room for a difference between this machine's clock and the leader's.
+LEASE_LAPSE_S = 120
+
 T = TypeVar("T")
-Listed = TypeVar("Listed", NodeObject, PodObject, OwnPod, Controller)
+Listed = TypeVar("Listed", NodeObject, PodObject, OwnPod, Controller, Named)
 
 
 class Evidence:
@@ -53,6 +56,19 @@ class Evidence:
     @property
     def live(self) -> bool:
         return self._api is not None
+
+    @property
+    def home(self) -> str:
+        if not self.live:
+            return keys.NAMESPACE
+        with self._asking() as api:
+            return api.home
+
+    @cached_property
+    def namespaces(self) -> dict[str, dict[str, str]]:
+        """The labels of each."""
+        found = self.listed(Kind("namespaces", "/api/v1/namespaces", Named))
+        return {each.metadata.name: each.metadata.labels or {} for each in found}
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -98,7 +114,7 @@ class Evidence:
     def scheduler(self) -> tuple[str, Controller] | None:
         """What runs the extender, and its kind: a DaemonSet if it serves the cluster's own scheduler."""
         for kind in ("deployment", "daemonset"):
-            if found := self.get(f"/apis/apps/v1/namespaces/{keys.NAMESPACE}/{kind}s/firstdone", Controller):
+            if found := self.get(f"/apis/apps/v1/namespaces/{self.home}/{kind}s/firstdone", Controller):
                 return kind, found
         return None
 
@@ -113,6 +129,12 @@ class Evidence:
         with suppress(CannotCheckError):
             installed = self.scheduler and self.scheduler[1].flag("extender", "--scheduler-name")
         return self._scheduler_name or installed or keys.SCHEDULER_NAME
+
+    def raise_if_forbidden(self) -> None:
+        """Hardly anything can be checked without nodes and pods."""
+        if self._api and not self.silence:
+            for kind in (NODES, PODS):
+                self._api.call("GET", kind.path, query={"limit": 1})
 
     def installed_scheduler(self) -> tuple[str, Controller]:
         if self.scheduler is None:
@@ -138,6 +160,7 @@ class Evidence:
                     raise
         return None
 
+    @cached_property
     def cache(self) -> Cache:
         """As the extender would have it."""
         objects = dataclasses.replace(self._related, nodes=self.all("Node", NODES), pods=list(self.pods))
@@ -147,15 +170,23 @@ class Evidence:
 
     def speeds(self) -> config_map.Stored:
         if not self.live:
-            return config_map.Stored(next(filter(config_map.is_speeds, self._documents), {}))
+            return config_map.SPEEDS.among(self._documents)
         with self._asking() as api:
-            return config_map.fetch(api)
+            return config_map.SPEEDS.fetch(api)
 
     def history(self) -> config_map.Stored:
         if not self.live:
             return self._related.history
         with self._asking() as api:
-            return config_map.fetch_history(api)
+            return config_map.HISTORY.fetch(api)
+
+    def lease_is_held(self, namespace: str, name: str) -> bool:
+        with self._asking() as api:
+            return presence.is_held(presence.read_lease(api, namespace, name), self.now, LEASE_LAPSE_S)
+
+    def trial_scheduler(self, namespace: str) -> str:
+        with self._asking() as api:
+            return presence.trial_scheduler(api, namespace)
 
     def allows(self, review: dict[str, Any]) -> bool:
         """The answer to a SubjectAccessReview, which stores nothing."""

@@ -78,6 +78,18 @@ def figures_are_fresh(evidence: Evidence) -> Iterator[Finding]:
                 )
 
 
+def nodes_start_pods(evidence: Evidence) -> Iterator[Finding]:
+    for name, failure in evidence.cache.health.failing(evidence.now).items():
+        whose = f"the pods of {failure.namespace}" if failure.namespace else "every pod"
+        yield problem(
+            f"A node has just failed to start pods: {failure.reason}. It ranks last for {whose} until it "
+            "starts one, or a pause ends.",
+            "`kubectl describe` a failed pod there, for the kubelet's reason. Check the node's device "
+            "plugin and driver, and cordon it meanwhile.",
+            name,
+        )
+
+
 def node_annotations_are_valid(evidence: Evidence) -> Iterator[Finding]:
     for node in _nodes(evidence):
         for complaint in node.warnings:

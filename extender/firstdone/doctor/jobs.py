@@ -34,7 +34,7 @@ def jobs_are_planned(evidence: Evidence) -> Iterator[Finding]:
     sources = [pod for pod in recent_pods(evidence) if pod.spec.scheduler_name == ours]
     if not sources:
         return
-    cache, unreadable = evidence.cache(), None
+    cache, unreadable = evidence.cache, None
     for source in sources:
         pod = as_it_asked(cache, source, evidence.now)
         if not pod.gpus or not (reason := why_unplanned(cache, pod, evidence.now)):

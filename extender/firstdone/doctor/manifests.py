@@ -9,6 +9,7 @@ from firstdone.doctor.findings import CannotCheckError, Finding, problem
 from firstdone.doctor.objects import Controller
 from firstdone.kube import keys
 from firstdone.kube.objects import Meta, PodObject
+from firstdone.server.webhook import has_opted_out
 from firstdone.workload.annotations import pod_values
 from firstdone.workload.pod import as_pending, has_finished, read_pod
 
@@ -80,15 +81,12 @@ def annotated_pods_name_the_scheduler(evidence: Evidence) -> Iterator[Finding]:
     ours = evidence.scheduler_name
     for pod in recent_pods(evidence):
         # A server's `serves` is read whichever scheduler placed it.
-        if pod.spec.scheduler_name != ours and _values(pod.metadata).keys() - {"serves"}:
+        is_annotated = _values(pod.metadata).keys() - {"serves", "progress"}
+        if pod.spec.scheduler_name != ours and is_annotated and not has_opted_out(pod):
             yield problem(
                 f"Annotated pods go to {pod.spec.scheduler_name}, which does not ask firstdone.",
                 f"Set `schedulerName: {ours}` in the pod's spec"
-                + (
-                    ", or turn on routing (the chart's routing.enabled, or its overlay)."
-                    if ours == keys.SCHEDULER_NAME
-                    else "."
-                ),
+                + (f", or label its namespace {keys.SCHEDULE}=true." if ours == keys.SCHEDULER_NAME else "."),
                 _name(pod.metadata),
             )
 

@@ -114,6 +114,12 @@ class OwnPod(ObjectPart, frozen=True):
         return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions)
 
 
+class Named(ObjectPart, frozen=True):
+    """An object of which only the metadata matters."""
+
+    metadata: Meta = Meta()
+
+
 class ConfigMap(ObjectPart, frozen=True):
     """The files in a ConfigMap, by name."""
 

@@ -51,22 +51,26 @@ def user_may_look(evidence: Evidence) -> Iterator[Finding]:
         except CannotCheckError as error:
             yield problem(
                 f"You cannot list {kind}: {error}",
-                "Use an account that may list nodes and pods in all namespaces, as `explain` needs too.",
+                "Use an account that may list nodes, and pods in all namespaces.",
             )
 
 
 def accounts_have_their_rights(evidence: Evidence) -> Iterator[Finding]:
     if evidence.probe:
-        yield from _lacking(evidence, evidence.probe, keys.PROBE_NAMESPACE, [*_shipped("probe-rbac.yaml")])
+        yield from _lacking(
+            evidence, evidence.probe, keys.PROBE_NAMESPACE, [*_shipped("probe-rbac.yaml", "")]
+        )
     _, scheduler = evidence.installed_scheduler()
     stock = _STOCK_RIGHTS if scheduler.container("kube-scheduler") else ()
-    yield from _lacking(evidence, scheduler, keys.NAMESPACE, [*_shipped("scheduler-rbac.yaml"), *stock])
+    yield from _lacking(
+        evidence, scheduler, evidence.home, [*_shipped("scheduler-rbac.yaml", evidence.home), *stock]
+    )
 
 
-def _shipped(file: str) -> Iterator[Right]:
+def _shipped(file: str, home: str) -> Iterator[Right]:
     """Read from this release's own manifests, which grant nothing that is not needed."""
     for role in yaml.safe_load_all((MANIFESTS / file).read_bytes()):
-        namespace = role["metadata"].get("namespace", "")
+        namespace = home if role["kind"] == "Role" else ""
         for rule in role.get("rules", ()):
             for resource, verb, group, name in product(
                 rule["resources"], rule["verbs"], rule["apiGroups"], rule.get("resourceNames", [""])

@@ -110,7 +110,7 @@ class Api:
 
     @cached_property
     def home(self) -> str:
-        """The namespace that firstdone is installed in. Unless assigned, the first use may ask the cluster."""
+        """The namespace that firstdone is installed in. Unless assigned, its first use asks the cluster."""
         if given := os.environ.get(HOME_VARIABLE, "").strip():
             return given
         # Only an administrator can write this binding, whereas anybody can put firstdone's labels on a pod.

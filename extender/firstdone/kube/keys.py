@@ -4,6 +4,8 @@ SCHEDULER_NAME = "firstdone"
 # Where it is installed by default. `Api.home` says where it really is.
 NAMESPACE = "firstdone"
 PROBE_NAMESPACE = "firstdone-probe"
+# The MutatingWebhookConfiguration. The chart's routing.yaml says why it sorts last.
+WEBHOOKS = "zz-firstdone"
 SCHEDULER_PODS = "app.kubernetes.io/name=firstdone,app.kubernetes.io/component=scheduler"
 
 PREFIX = "firstdone.dev/"
@@ -11,6 +13,7 @@ PREFIX = "firstdone.dev/"
 ESTIMATE = PREFIX + "estimate"
 WOKEN = PREFIX + "woken"
 FORECAST = PREFIX + "forecast"
+HELD_SINCE = PREFIX + "held-since"
 
 # A label: "true" on a namespace routes its GPU pods to firstdone, and "false" on a pod keeps it out.
 SCHEDULE = PREFIX + "schedule"

@@ -1,9 +1,10 @@
-"""Runs the two listeners and the background work in one event loop, until SIGTERM or Ctrl-C."""
+"""Runs the listeners and the background work in one event loop, until SIGTERM or Ctrl-C."""
 
 import asyncio
 import gc
 import signal
 import socket
+import ssl
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from firstdone.controller.settings_writer import SettingsWriter
 from firstdone.kube.client import Api
 from firstdone.server.extender import Extender
 from firstdone.server.routes import BODY_TIMEOUT_S, make_apps
+from firstdone.server.webhook import Webhook
 
 # Longer than Go's 90 s, so that the scheduler closes an idle connection first and never loses a request.
 KEEP_ALIVE_S = 120
@@ -28,9 +30,9 @@ THREAD_SWITCH_S = 0.0002
 
 
 class _HttpServer(uvicorn.Server):
-    """One of the two ports."""
+    """One port."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(
             uvicorn.Config(
                 app,
@@ -43,20 +45,23 @@ class _HttpServer(uvicorn.Server):
                 timeout_graceful_shutdown=FINISH_S,
             )
         )
+        # The caller's own context, so that it can change the certificate.
+        self.config.load()
+        self.config.ssl = tls
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """One handler in `serve` stops both listeners."""
+        """One handler in `serve` stops them all."""
         yield
 
 
 async def serve(
     extender: Extender,
-    sockets: tuple[socket.socket, socket.socket],
+    sockets: list[socket.socket],
     api: Api | None,
     lease: tuple[str, str] | None,
 ) -> None:
-    """With no `api`, the extender's snapshot is all there is."""
+    """`sockets` are for the verbs, the metrics and any webhook. With no `api`, the cache is all there is."""
     cache, board, metrics, clock = extender.cache, extender.board, extender.metrics, extender.clock
     controller = settings_writer = None
     if api and extender.queue:
@@ -65,6 +70,8 @@ async def serve(
     else:
         board.plans, board.synced = plan_snapshot(cache, clock()), True
     listeners = [_HttpServer(app) for app in make_apps(extender)]
+    if webhook := Webhook(cache, api, clock=clock, lease=lease) if api and sockets[2:] else None:
+        listeners.append(_HttpServer(webhook.app, webhook.tls))
     sys.setswitchinterval(THREAD_SWITCH_S)
     # What has been imported lives for ever, and a collection that walked it would stall a request.
     gc.freeze()
@@ -76,7 +83,7 @@ async def serve(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop)
     planning = controller or Replanner(cache, board, metrics, clock=clock)
-    background = [asyncio.create_task(each.run()) for each in (planning, settings_writer) if each]
+    background = [asyncio.create_task(each.run()) for each in (planning, settings_writer, webhook) if each]
     await asyncio.gather(*(listener.serve([each]) for listener, each in zip(listeners, sockets, strict=True)))
     for task in background:
         task.cancel()

@@ -1,0 +1,74 @@
+"""Whether firstdone's scheduler is there to take pods, whether they reach it, and which count on it."""
+
+from http import HTTPStatus
+
+import msgspec
+
+from firstdone.cluster.config_map import SETTINGS
+from firstdone.cluster.kinds import PODS
+from firstdone.kube import keys
+from firstdone.kube.client import Api, ApiError
+from firstdone.kube.objects import PodObject
+from firstdone.kube.related import LeaseObject
+
+# A leader renews every 2 s, and a standby takes over after this long.
+LEASE_S = 15.0
+
+
+def read_lease(api: Api, namespace: str, name: str) -> LeaseObject | None:
+    try:
+        answer = api.call("GET", f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}")
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        return None
+    return msgspec.json.decode(answer, type=LeaseObject)
+
+
+def is_held(lease: LeaseObject | None, now: float, lapse_s: float = LEASE_S) -> bool:
+    """A scheduler that shuts down takes its name off the Lease. One that dies stops renewing it."""
+    if lease is None or not lease.spec.holder_identity or lease.spec.renew_time is None:
+        return False
+    return now - lease.spec.renew_time.timestamp() <= lapse_s
+
+
+def scheduler_is_running(api: Api, scheduler: str, now: float) -> bool | None:
+    """None if it cannot be told: the user lacks the right, or the scheduler is not firstdone's own."""
+    if scheduler != keys.SCHEDULER_NAME:
+        return None
+    try:
+        if lease := read_lease(api, api.home, scheduler):
+            # With room for a handover, and for this machine's clock.
+            return is_held(lease, now, 2 * LEASE_S)
+        # One that elects no leader has no Lease, and only its extender shows.
+        return None if SETTINGS.content(SETTINGS.fetch(api)) else False
+    except ApiError:
+        return None
+
+
+def waiting_for_firstdone(api: Api) -> list[str]:
+    """As NAMESPACE/NAME. Nothing else will ever place them, since a pod's scheduler cannot be changed."""
+    unbound = f"spec.schedulerName={keys.SCHEDULER_NAME},spec.nodeName=,status.phase=Pending"
+    answer = api.call("GET", PODS.path, query={"fieldSelector": unbound})
+    pods = msgspec.convert(msgspec.json.decode(answer)["items"], list[PodObject])
+    return [f"{pod.metadata.namespace}/{pod.metadata.name}" for pod in pods]
+
+
+def trial_scheduler(api: Api, namespace: str) -> str:
+    """The scheduler that a new, annotated GPU pod would get there. It is a dry run, so nothing is stored."""
+    # Pod Security's strictest level admits it.
+    container = {
+        "name": "trial",
+        "image": "trial",
+        "resources": {"limits": {keys.GPU_RESOURCE: 1}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "runAsNonRoot": True,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+    metadata = {"generateName": "firstdone-trial-", "annotations": {keys.PREFIX + "max-wait": "0s"}}
+    pod = {"metadata": metadata, "spec": {"containers": [container]}}
+    answer = api.call("POST", f"/api/v1/namespaces/{namespace}/pods", query={"dryRun": "All"}, body=pod)
+    return msgspec.json.decode(answer, type=PodObject).spec.scheduler_name

@@ -1,0 +1,117 @@
+"""The mutating webhook, which gives new pods firstdone's `schedulerName`. It never refuses a pod."""
+
+import asyncio
+import ssl
+from base64 import b64encode
+from collections.abc import Callable
+from functools import partial
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route, Router
+
+from firstdone.cache.cache import Cache
+from firstdone.cache.dra.asks import ask_of
+from firstdone.cluster.presence import is_held, read_lease
+from firstdone.controller.pacing import Pacer
+from firstdone.kube import keys
+from firstdone.kube.client import Api
+from firstdone.kube.objects import PodObject
+from firstdone.kube.related import LeaseObject
+from firstdone.server.certificates import keep_certificates
+from firstdone.workload.resources import gpus_in, pod_requests
+
+LEASE_POLL_S, CERTIFICATE_POLL_S = 2.0, 5.0
+# The API server takes no object over 3 MiB.
+LARGEST_REVIEW = 4 * 2**20
+
+
+class _AdmissionRequest(msgspec.Struct):
+    """An AdmissionReview's `request`."""
+
+    uid: str
+    object: PodObject
+
+
+class _AdmissionReview(msgspec.Struct):
+    """What the API server sends."""
+
+    request: _AdmissionRequest
+
+
+class Webhook:
+    """The MutatingWebhookConfiguration picks the pods that it sees: see the chart's routing.yaml."""
+
+    def __init__(self, cache: Cache, api: Api, *, clock: Callable[[], float], lease: tuple[str, str] | None):
+        self._cache, self._api, self._clock, self._lease_name = cache, api, clock, lease
+        self._lease: LeaseObject | None = None
+        self._served = b""
+        self._leases, self._certificates = Pacer("reading the Lease"), Pacer("keeping the webhook trusted")
+        self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        wanted = {"gpu": self._asks_for_gpus, "annotated": lambda _: True}
+        self.app = Router(
+            [
+                Route(f"/route/{name}", partial(self._admit, each), methods=["POST"])
+                for name, each in wanted.items()
+            ]
+        )
+
+    async def run(self) -> None:
+        await asyncio.gather(
+            self._leases.repeat(self._read_lease, rest=LEASE_POLL_S),
+            self._certificates.repeat(self._keep_certificate, rest=CERTIFICATE_POLL_S),
+        )
+
+    async def _admit(self, is_wanted: Callable[[PodObject], bool], request: Request) -> Response:
+        """On any error, the API server admits the pod as it is."""
+        body = bytearray()
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > LARGEST_REVIEW:
+                    return PlainTextResponse(f"the body is over {LARGEST_REVIEW // 2**20} MiB\n", 413)
+            asked = msgspec.json.decode(body, type=_AdmissionReview).request
+        except (msgspec.DecodeError, RecursionError, ClientDisconnect) as error:
+            return PlainTextResponse(f"not an AdmissionReview of a pod: {error}\n", 400)
+        answer: dict[str, Any] = {"uid": asked.uid, "allowed": True}
+        if self._can_schedule() and _is_free_to_route(asked.object) and is_wanted(asked.object):
+            patch = [{"op": "add", "path": "/spec/schedulerName", "value": self._cache.settings.scheduler}]
+            answer |= {"patchType": "JSONPatch", "patch": b64encode(msgspec.json.encode(patch)).decode()}
+        return JSONResponse(
+            {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer}
+        )
+
+    def _can_schedule(self) -> bool:
+        """Any replica's scheduler will do. This process can outlive its own."""
+        return self._lease_name is None or is_held(self._lease, self._clock())
+
+    def _asks_for_gpus(self, pod: PodObject) -> bool:
+        settings = self._cache.settings
+        if ask := ask_of(pod, self._cache.devices, settings, None):
+            return ask.gpus > 0
+        return gpus_in(pod_requests(pod.spec), settings.is_gpu_resource) is not None
+
+    async def _read_lease(self) -> None:
+        if self._lease_name:
+            self._lease = await asyncio.to_thread(read_lease, self._api, *self._lease_name)
+            self._leases.recovered()
+
+    async def _keep_certificate(self) -> None:
+        pem = await asyncio.to_thread(keep_certificates, self._api, self._clock())
+        if pem != self._served:
+            with NamedTemporaryFile(buffering=0) as file:
+                file.write(pem)
+                self.tls.load_cert_chain(file.name)
+            self._served = pem
+        self._certificates.recovered()
+
+
+def has_opted_out(pod: PodObject) -> bool:
+    return (pod.metadata.labels or {}).get(keys.SCHEDULE, "").lower() == "false"
+
+
+def _is_free_to_route(pod: PodObject) -> bool:
+    return pod.spec.scheduler_name == "default-scheduler" and not (pod.spec.node_name or has_opted_out(pod))
