@@ -201,3 +201,13 @@ def test_a_rayjob_that_shuts_down_ends_whatever_its_restart_policy(spec, autosca
     )
     assert sizes(ray_job, worker) == [size]
     assert snapshot_of(ray_job, worker).pod("default/w").lasting is lasting
+
+
+def test_the_pods_of_a_deleted_job_are_no_members_of_its_namesake():
+    def of_job(name, uid, **meta):
+        owners = {"ownerReferences": [{"kind": "PyTorchJob", "name": "g", "uid": uid}]}
+        return member(name, KUBEFLOW, env={"PET_NNODES": "2"}, meta=owners | meta)
+
+    leaving = of_job("leaving", "2", deletionTimestamp="2030-01-01T00:00:00Z")
+    cache = snapshot_of(of_job("old", "1"), of_job("new", "2"), leaving)
+    assert [each.name for each in cache.members.of(cache.pod("default/new").gang.key)] == ["new"]

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from firstdone.cache.progress import Progress
@@ -221,3 +223,21 @@ def test_one_late_line_is_enough():
     progress = Progress()
     progress.note_log(POD, read_tail(" 42%|██| 4.20k/10.0k [1:10:00<1:36:40,  1.00it/s]\n"), NOW + 4300)
     assert progress.expected("u", NOW + 4300).end == NOW + 10_100
+
+
+NUMBERS = st.sampled_from(["0", "1", "7", "50", "100", "9.9k", "999999999999G"])
+SPANS = st.sampled_from(["00:00", "00:05", "09:99", "99999:00:00"])
+LINES = st.builds(
+    "{}  5%|#| {}/{} [{}<{}, 1it/s]".format, st.sampled_from("\r\n"), NUMBERS, NUMBERS, SPANS, SPANS
+)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.lists(LINES | st.text(max_size=5), max_size=4), max_size=4))
+def test_whatever_a_pod_prints_gives_a_sound_range_or_none(looks):
+    progress = Progress()
+    for count, lines in enumerate(looks, start=1):
+        now = NOW + 50 * count
+        progress.note_log(POD, read_tail("".join(lines)), now)
+        found = progress.expected("u", now)
+        assert found is None or now <= found.low <= found.end <= found.high < NOW + 1e11

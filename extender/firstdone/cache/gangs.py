@@ -22,18 +22,18 @@ class Gang(NamedTuple):
 
 
 class Members:
-    """The pods, pending or bound, that bear each gang's mark."""
+    """The pods, pending or bound, that bear each gang's mark and are not being deleted."""
 
     def __init__(self) -> None:
         # By the gang's key, then by role, which is None for those with no GPU, then by uid.
         self._pods: dict[str, dict[str | None, dict[str, Pod]]] = {}
 
     def add(self, pod: Pod) -> None:
-        if pod.gang:
+        if pod.gang and not pod.deleted_by:
             self._pods.setdefault(pod.gang.key, {}).setdefault(_role(pod), {})[pod.uid] = pod
 
     def remove(self, pod: Pod) -> None:
-        if pod.gang:
+        if pod.gang and not pod.deleted_by:
             roles, role = self._pods[pod.gang.key], _role(pod)
             del roles[role][pod.uid]
             if not roles[role]:

@@ -44,6 +44,13 @@ class _Counter:
         old = self.seen
         return new.total == old.total and new.last.done >= old.last.done and new.last.clock >= old.last.clock
 
+    def yields_to(self, new: Sighting, now: float) -> bool:
+        """The job's bar is the one that has run longest, until it is full or has begun again."""
+        old = self.seen
+        is_over = _is_full(old) or (old.total == new.total and self.looked < now)
+        is_longer = (new.is_whole, new.last.clock) > (old.is_whole, old.last.clock)
+        return is_longer or (is_over and not _is_full(new))
+
     def extend(self, new: Sighting, now: float) -> None:
         old, self.looked = self.seen, now
         if new.last.done > old.last.done:
@@ -105,6 +112,22 @@ class _Try:
     promised: float = math.inf
     overruns: int = 0
 
+    def read(self, tail: Tail, now: float) -> None:
+        counter, others = self.logged, list(tail.sightings)
+        if counter and (same := next(filter(counter.is_continued_by, others), None)):
+            counter.extend(same, now)
+            others.remove(same)
+        points, self.others = self.others, tuple(each.last for each in others)
+        self.by_epochs |= tail.by_epochs
+        if not others:
+            return
+        new = max(others, key=lambda each: (each.is_whole, not _is_full(each), each.last.clock))
+        if counter is None or counter.yields_to(new, now):
+            earliest = self.started if new.from_zero else -math.inf
+            self.logged = _Counter(new, max(now - new.last.clock - new.lag[0], earliest), now, now)
+        else:
+            counter.moved, counter.looked = counter.moved if points == self.others else now, now
+
 
 class Progress:
     """By pod uid. The annotation outranks the log."""
@@ -138,29 +161,7 @@ class Progress:
     def note_log(self, pod: Pod, tail: Tail, now: float) -> None:
         if not (tail.sightings or tail.by_epochs) or not (run := self._try(pod, now)):
             return
-        run.by_epochs |= tail.by_epochs
-        others, counter = list(tail.sightings), run.logged
-        if counter and (same := next(filter(counter.is_continued_by, others), None)):
-            counter.extend(same, now)
-            others.remove(same)
-        # The job's bar is the one that has run longest. One that is full, or has begun again, yields.
-        if new := max(
-            others, key=lambda each: (each.is_whole, not _is_full(each), each.last.clock), default=None
-        ):
-            old = counter and counter.seen
-            is_over = old and (_is_full(old) or (old.total == new.total and counter and counter.looked < now))
-            if (
-                not old
-                or (is_over and not _is_full(new))
-                or (new.is_whole, new.last.clock) > (old.is_whole, old.last.clock)
-            ):
-                earliest = run.started if new.from_zero else -math.inf
-                run.logged = _Counter(new, max(now - new.last.clock - new.lag[0], earliest), now, now)
-            elif counter and tuple(each.last for each in others) != run.others:
-                counter.moved = counter.looked = now
-            elif counter:
-                counter.looked = now
-        run.others = tuple(each.last for each in others)
+        run.read(tail, now)
         self._count_overrun(pod.uid, now)
 
     def forget(self, uid: str) -> None:

@@ -37,7 +37,7 @@ def _job(job: Document, train_job: Document, policy: Document) -> Document:
             template = merged(template, {key: part(override, (key,)) for key in ("metadata", "spec")})
     nodes = count_at(trainer, "numNodes", count_at(policy, "numNodes"))
     launches_as_node = str(part(policy, ("mpi",)).get("runLauncherAsNode")).lower() == "true"
-    told = {key: trainer[key] for key in ("image", "command", "args") if key in trainer}
+    told: Document = {key: trainer[key] for key in ("image", "command", "args") if key in trainer}
     told["env"] = parts(trainer, "env.*") + [{"name": "PET_NNODES", "value": str(nodes)}] * (
         "torch" in policy
     )

@@ -151,6 +151,9 @@ def read_mark(pod: PodObject, *, gpus: int) -> GangMark | None:
         pods = 1
     elif system == KUBEFLOW and any("mpi" in each.lower() for each in _makers(pod, said)):
         system = MPI
+    elif system == KUBEFLOW:
+        # The pods of a deleted job may linger beside those of a new one with its name.
+        instance = tuple(each.uid for each in meta.owner_references or ())
     # `--nnodes=1` on a pod that a controller has grouped says nothing of the others.
     is_told = system != _UNTIED and (least != "1" or most or variables.get("PET_NNODES") == "1")
     return GangMark(

@@ -13,7 +13,8 @@ from firstdone.kube.quantities import LONGEST_QUANTITY, BadValueError, parse_cou
 
 # containerd passes on a line that has no end yet in pieces of 16 KiB, each once it has 4 KiB more.
 _LEAST_WITHHELD, _MOST_WITHHELD = 4096, 20_480
-_LONGEST_LINE = 1000
+# These bound the work that a log can make.
+_LONGEST_TAIL, _MOST_LINES, _LONGEST_LINE = 2**16, 400, 1000
 
 
 class Point(NamedTuple):
@@ -102,12 +103,12 @@ def total_in(log: str) -> int | None:
 
 def read_tail(log: str, total: int | None = None) -> Tail:
     """`total` is for a format whose lines lack it."""
-    lines, total = re.findall(r"([^\r\n]*)(\r*\n|\r|$)", log), total_in(log) or total
+    lines, total = re.findall(r"([^\r\n]+)(\r?\n|\r|$)", log[-_LONGEST_TAIL:]), total_in(log) or total
     # A piece of a bar may have lost its label.
-    lines = lines[lines[0][1] == "\r" :]
+    is_cut = len(log) > _LONGEST_TAIL or bool(lines and lines[0][1] == "\r" and log[0] not in "\r\n")
     counters: dict[tuple[_Format, float], list[_Line]] = {}
     by_epochs = False
-    for raw, end in lines:
+    for raw, end in lines[is_cut:][-_MOST_LINES:]:
         text = _ESCAPE.sub("", raw[:_LONGEST_LINE])
         by_epochs = by_epochs or bool(_EPOCH.match(text))
         for form in _FORMATS:
