@@ -6,7 +6,9 @@ import time
 from pathlib import Path
 
 import pytest
+from rich.text import Text
 
+from firstdone.cache.health import LONGEST_PAUSE_S
 from firstdone.demo.patience import wait_until
 from firstdone.doctor.figures import STALE_S
 from firstdone.doctor.manifests import RECENT_S, SETTLE_S
@@ -103,6 +105,18 @@ def test_old_figures_are_a_fault_unless_a_gpu_is_busy(plane, api):
     assert "no room for the test file" in report.findings("measurements")[1]["cause"]
 
 
+def test_a_node_whose_kubelet_has_just_refused_a_pod(plane, api):
+    create(api, rtx4090(), pod("refused", on="rtx4090"))
+    status = {
+        "phase": "Failed",
+        "reason": "UnexpectedAdmissionError",
+        "message": "Allocate failed: rpc error",
+    }
+    api.patch("Pod", "refused", {"status": status}, status=True)
+    assert subjects(examine(plane), "nodes") == [("problem", "rtx4090")]
+    assert examine(plane, later=LONGEST_PAUSE_S).findings("nodes") == []
+
+
 def test_a_bad_figure_and_a_profile_from_a_newer_probe(plane, api):
     create(api, rtx4090(link_speed="fast"), node("upgraded", probe={"profile": '{"version": 2}'}))
     figure, profile = examine(plane).findings("node-annotations")
@@ -188,6 +202,17 @@ def test_a_long_report_is_cut_short_and_the_clusters_text_stays_text(tmp_path):
     printed = run_doctor("--fleet", fleet).stdout
     assert "n07 and 12 more\n" in printed
     assert "[red] [2Jlost" in printed
+
+
+@pytest.mark.parametrize("columns", [80, 120])
+def test_a_terminal_gets_lines_that_fit_under_their_labels(tmp_path, monkeypatch, columns):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", str(columns))
+    printed = run_doctor("--fleet", listed(tmp_path / "fleet.json", node("bare"))).stdout
+    *lines, _, _ = Text.from_ansi(printed.rstrip()).plain.splitlines()
+    assert columns - 15 < max(map(len, lines)) <= columns
+    assert {line[:9].strip() for line in lines} == {"", "ok", "skipped", "problem", "cause", "where", "fix"}
 
 
 def test_a_missing_kubeconfig_is_bad_input(tmp_path):

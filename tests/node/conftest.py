@@ -61,8 +61,8 @@ def write(name, text):
 
 def shrink_the_probes_test_file():
     """The one change to what is shipped. On a small virtual machine, timing 4 GiB takes minutes."""
-    manifest = CHECKOUT / "deploy/base/probe.yaml"
-    manifest.write_text(manifest.read_text().replace("--size=4Gi", "--size=128Mi"))
+    for file in (CHECKOUT / "deploy/base/probe.yaml", CHECKOUT / "deploy/chart/files/platforms.yaml"):
+        file.write_text(file.read_text().replace("4Gi", "128Mi"))
 
 
 def start_runtime(plane):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import urllib3
 
+from firstdone.cluster.presence import trial_scheduler
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import answers
 from firstdone.formats.profile import read_profile
@@ -15,7 +16,9 @@ from firstdone.formats.record import read_record
 from firstdone.formats.speeds import CONFIG_MAP, DATA_KEY, read_table
 from firstdone.kube import keys
 from firstdone.kube.client import ApiError
+from tests.builders import pod as gpu_pod
 from tests.control_plane.checkout import run_script
+from tests.control_plane.helm import Helm, HelmError
 from tests.node.conftest import NODE
 from tests.node.images import CHECKOUT
 
@@ -151,6 +154,11 @@ def test_a_job_is_placed_by_measured_figures_runs_and_teaches_the_speed_table(pl
     assert run.seconds >= JOB_S - 1
 
 
+def test_a_labelled_namespace_is_routed_through_the_service(plane):
+    plane.kubectl("label", "namespace", "default", f"{keys.SCHEDULE}=true")
+    wait_until(lambda: trial_scheduler(plane.api, "default") == "firstdone", "the webhook to route")
+
+
 def test_the_doctor_finds_no_problem(plane, cpu):
     command = [Path(sys.executable).with_name("firstdone"), "doctor", f"--kubeconfig={plane.kubeconfig}"]
     doctor = subprocess.run(command, capture_output=True, text=True)
@@ -164,6 +172,17 @@ def test_deleting_the_leader_hands_over(plane, cpu):
     roll_out(plane)
     pod = submit(plane, "after-handover", tokens=10, seconds=0)
     assert pod["spec"]["nodeName"] == NODE
+    wait_until(lambda: trial_scheduler(plane.api, "default") == "firstdone", "the webhook to route again")
+
+
+def test_helm_names_a_waiting_pod_and_removes_nothing(plane, cpu, tmp_path):
+    helm, release = Helm(tmp_path, kubeconfig=plane.kubeconfig), ("firstdone", "--namespace=firstdone")
+    helm.run("install", *release, CHECKOUT / "deploy/chart", "--take-ownership", "--server-side=false")
+    plane.api.create(gpu_pod("waiting", spec={"schedulerName": "default-scheduler"}))
+    with pytest.raises(HelmError, match=r"(?s)default/waiting.*To drain them"):
+        helm.run("uninstall", *release)
+    assert plane.api.find("Deployment", "firstdone", namespace="firstdone")
+    plane.api.delete("Pod", "waiting")
 
 
 def test_removal_leaves_no_annotation_behind(plane, cpu):

@@ -85,7 +85,7 @@ def webhook_routes(evidence: Evidence) -> Iterator[Finding]:
     if not all(webhook.client_config.ca_bundle for webhook in found.webhooks):
         yield problem(
             "The webhook has no certificate, so new pods go to the default scheduler.",
-            f"The extender makes one as it starts. If it is running, its log says why not.",
+            "The extender makes one as it starts. If it is running, its log says why not.",
             *labelled,
         )
     elif evidence.trial_scheduler([*labelled, evidence.home][0]) == "default-scheduler":
