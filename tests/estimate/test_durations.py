@@ -2,7 +2,7 @@
 
 import pytest
 
-from firstdone.formats.speeds import kind_of
+from firstdone.estimate.learned.keys import kind_of
 from firstdone.workload.workload import Workload
 from tests.builders import node, pod, running
 from tests.estimate.learned.finishing import WORK, School, predicted

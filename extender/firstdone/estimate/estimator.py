@@ -18,7 +18,7 @@ from firstdone.estimate.speed.pace import pace_on
 from firstdone.estimate.speed.rates import batch_gain
 from firstdone.estimate.terms import load
 from firstdone.estimate.terms.inputs import Inputs
-from firstdone.estimate.totals import Estimates
+from firstdone.estimate.totals import Estimates, Tier
 from firstdone.workload.workload import Workload
 
 # Estimates this close to the best are within what a measurement can tell apart.
@@ -49,7 +49,7 @@ class Estimator:
 
         Without `doubts_fit`, no node is ranked last because the model may not fit there.
         """
-        inputs = self.inputs(work)._replace(rows=rows, loading=loading)
+        inputs = self.inputs(work)._replace(rows=rows)
         if work.reuse_server:
             estimates = self._of_a_caller(inputs, servers or {})
         elif (past := self.speeds.series.past(inputs)) or work.duration:
@@ -58,7 +58,7 @@ class Estimator:
             estimates = _on_its_own(inputs._replace(learned=self.speeds.correction(inputs)))
         if doubts_fit and not work.reuse_server:
             self._mark_doubts(estimates, inputs)
-        return estimates
+        return estimates if loading is None else estimates.beside(loading[rows])
 
     def pace(self, work: Workload) -> tuple[Floats, Ints]:
         """How many times longer any job takes on each node than on the reference card, and the node's tier.
@@ -93,19 +93,25 @@ class Estimator:
             name := "load" if "load" in estimates.terms else next(reversed(estimates.terms))
         ]
         estimates.terms[name] = Term(seconds, np.where(some, np.int8(Source.GUESSED), source))
-        estimates.cramped = (some & ~np.isnan(estimates.memory), grave)
+        estimates.tier[some] = Tier.GUESSED
+        estimates.tier[some & ~np.isnan(estimates.memory)] = Tier.TIGHT
+        estimates.tier[grave] = Tier.SMALL
 
     def _of_a_caller(self, inputs: Inputs, servers: Mapping[int, Workload]) -> Estimates:
         fits = np.isin(np.arange(len(self.fleet)), list(servers))[inputs.rows]
         terms = terms_of(inputs, (name for name in FORMULA if name not in TOKEN_TERMS))
         terms |= served_terms(inputs, servers, self._allotments)
-        return Estimates(inputs.work, terms, _sum(terms, len(fits)), fits, np.full(len(fits), np.nan))
+        nodes = len(fits)
+        return Estimates(
+            inputs.work, terms, _sum(terms, nodes), fits, np.full(nodes, np.nan), _tiers(terms, nodes)
+        )
 
 
 def _on_its_own(inputs: Inputs) -> Estimates:
     work, rows, learned = inputs.work, inputs.rows, inputs.learned
     terms, memory = terms_of(inputs), capacity(work, inputs.cards, rows)
     taught, unlearned = learned or inputs.past, load.unlearned(inputs) if learned else terms.get("load")
+    slowing = load.per_loader(inputs) if "load" in terms else None
     is_capped = work.concurrency > 1 and not work.stated("concurrency") and "decode" in terms and not learned
     return Estimates(
         work,
@@ -113,11 +119,21 @@ def _on_its_own(inputs: Inputs) -> Estimates:
         total=_sum(terms, len(memory)),
         fits=~too_small(work, inputs.cards, rows) if work.gpus else np.ones(len(memory), np.bool_),
         memory=memory,
+        tier=_tiers(terms, len(memory)),
         experience=taught.experience.at(rows) if taught else None,
         unlearned_load=unlearned.seconds if unlearned else None,
         batch_gain=partial(batch_gain, work, inputs.cards, rows) if is_capped else None,
+        per_loader=slowing * learned.load_factor[rows] if learned and slowing is not None else slowing,
+        unlearned_per_loader=slowing,
     )
 
 
 def _sum(terms: Mapping[str, Term], nodes: int) -> Floats:
     return sum((term.seconds for term in terms.values()), np.zeros(nodes))
+
+
+def _tiers(terms: Mapping[str, Term], nodes: int) -> Ints:
+    guessed = np.zeros(nodes, np.bool_)
+    for term in terms.values():
+        guessed |= term.source == np.int8(Source.GUESSED)
+    return guessed.astype(np.intp)

@@ -1,7 +1,7 @@
 """One pod's estimate on many nodes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from firstdone.estimate.arrays import Floats, Ints, Mask
 from firstdone.estimate.formula import FORMULA, TOKEN_TERMS
-from firstdone.estimate.seconds import Source, Term
+from firstdone.estimate.seconds import Term
 from firstdone.estimate.uncertainty import CAP_ERROR, Experience, error_of
 from firstdone.workload.workload import Workload
 
@@ -38,21 +38,28 @@ class Estimates:
     fits: Mask
     # The most that the pod could use of the GPUs that it asks for, or NaN.
     memory: Floats
+    # Each node's `Tier`, to be compared before its seconds.
+    tier: Ints
     experience: Experience | None = None
     # The load by the nodes' figures alone, against which a finished job is judged.
     unlearned_load: Floats | None = None
     # Set where the concurrency is only an engine's cap. It is worked out when a range is asked for.
     batch_gain: Callable[[], Floats] | None = None
-    # The nodes that are `Tier.TIGHT`, and those that are `Tier.SMALL`.
-    cramped: tuple[Mask, ...] = ()
+    # The seconds that each other pod reading weights from the node's disk adds, and the same unlearned.
+    per_loader: Floats | None = None
+    unlearned_per_loader: Floats | None = None
 
-    @cached_property
-    def tier(self) -> Ints:
-        """Each node's `Tier`, to be compared before its seconds."""
-        tier = self.unknown.astype(np.intp)
-        for level, nodes in enumerate(self.cramped, start=Tier.TIGHT):
-            tier[nodes] = level
-        return tier
+    def beside(self, loaders: Floats) -> "Estimates":
+        """While that many other pods read weights on each node."""
+        if self.per_loader is None or self.unlearned_per_loader is None or self.unlearned_load is None:
+            return self
+        load, more = self.terms["load"], self.per_loader * loaders
+        return replace(
+            self,
+            terms=self.terms | {"load": Term(load.seconds + more, load.source)},
+            total=self.total + more,
+            unlearned_load=self.unlearned_load + self.unlearned_per_loader * loaders,
+        )
 
     @cached_property
     def spread(self) -> Floats:
@@ -72,10 +79,7 @@ class Estimates:
     @cached_property
     def unknown(self) -> Mask:
         """Nodes whose total ranks them, but says nothing of how long the pod would really take."""
-        unknown = np.zeros(len(self.total), np.bool_)
-        for term in self.terms.values():
-            unknown |= term.source == np.int8(Source.GUESSED)
-        return unknown
+        return self.tier > Tier.SOUND.value
 
     @property
     def uncertainty(self) -> Floats:

@@ -12,8 +12,8 @@ from firstdone.workload.commandline.inference import Inferred, infer
 from firstdone.workload.commandline.programs import family
 from firstdone.workload.commandline.training import trains
 from firstdone.workload.commandline.weights import downloads_again, sidecars, weights_volume
+from firstdone.workload.containers import has_gpus
 from firstdone.workload.gangs import pods_of_one_model
-from firstdone.workload.resources import amounts, gpus_in
 from firstdone.workload.storage import claim_name
 from firstdone.workload.workload import Workload
 
@@ -51,7 +51,6 @@ def describe_work(
     elif weights and weights.is_remote:
         inferred["model-source"] = "shared"
     inferred = {key: value for key, value in inferred.items() if key not in values}
-    overlooked = (*found.overlooked, *(["multi-gpu"] if found.tensor_parallel != gpus else []))
     return parse_workload(
         values | inferred,
         prefix=keys.PREFIX,
@@ -64,7 +63,6 @@ def describe_work(
         family=family(_workers(pod.spec)) if infers and gpus else None,
         weights_claim=claim_name(pod, weights) if weights else None,
         inferred=tuple(inferred),
-        overlooked=tuple(key for key in overlooked if key in inferred),
         flags=found.flags,
         annotated=bool(values),
         bare=is_bare,
@@ -74,18 +72,14 @@ def describe_work(
 def _working_sidecars(spec: PodSpec) -> list[Container]:
     """Not those beside a container that trains, or that has the pod's GPUs to itself."""
     found = sidecars(spec)
-    if found and any(map(_has_a_gpu, spec.containers)):
-        found = list(filter(_has_a_gpu, found))
+    if found and any(map(has_gpus, spec.containers)):
+        found = list(filter(has_gpus, found))
     return found if found and not trains(spec.containers) else []
 
 
 def _workers(spec: PodSpec) -> list[Container]:
     """The containers that have the GPUs, if that can be told."""
-    return list(filter(_has_a_gpu, (*spec.containers, *sidecars(spec)))) or list(spec.containers)
-
-
-def _has_a_gpu(container: Container) -> bool:
-    return bool(container.resources.claims or gpus_in(amounts(container.resources.limits)))
+    return list(filter(has_gpus, (*spec.containers, *sidecars(spec)))) or list(spec.containers)
 
 
 def _model_pods(pod: PodObject, found: Inferred, gpus: int, multi_gpu: str) -> int:

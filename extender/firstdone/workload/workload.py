@@ -91,8 +91,6 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     weights_claim: str | None = None
     # The annotations whose values were read from the command line instead, without the prefix.
     inferred: tuple[str, ...] = ()
-    # Those of them that earlier releases did not infer for this pod, and so stored its speeds without.
-    overlooked: tuple[str, ...] = ()
     flags: EngineFlags = EngineFlags()
     annotated: bool = True
     # Nothing but past runs could say what it does.

@@ -265,18 +265,9 @@ class TestAnyInput:
         assert read(script(shlex.join(line))) == read(Container(command=line)) == ("vllm", QWEN, 2)
 
 
-@pytest.mark.parametrize(
-    ("flags", "overlooked"),
-    [
-        ("--trust-remote-code", ("model",)),
-        ("--port 80 --max-num-seqs 8", ("model",)),
-        ("--trust-remote-code --port 80", ()),
-        ("--max-num-seqs=8", ()),
-    ],
-)
-def test_a_model_that_earlier_releases_missed_is_marked_so_that_its_speeds_are_kept(flags, overlooked):
-    found = infer([container(f"vllm serve {flags} {QWEN}")])
-    assert (found.model, found.overlooked) == (QWEN, overlooked)
+@pytest.mark.parametrize("flags", ["--trust-remote-code", "--port 80 --max-num-seqs 8", "--max-num-seqs=8"])
+def test_a_model_may_follow_flags_whose_values_are_known(flags):
+    assert infer([container(f"vllm serve {flags} {QWEN}")]).model == QWEN
 
 
 @pytest.mark.parametrize("flags", ["--verbose", "--keepalive 5m"])

@@ -39,5 +39,3 @@ class Inputs(NamedTuple):
     tokens: float = 0
     learned: Correction | None = None
     past: Past | None = None
-    # How many other pods are reading weights on each node.
-    loading: Floats | None = None

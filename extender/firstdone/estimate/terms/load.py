@@ -36,6 +36,16 @@ def unlearned(inputs: Inputs) -> Term | None:
     return per_byte.times(work.model_size / work.model_pods)
 
 
+def per_loader(inputs: Inputs) -> Floats | None:
+    """The seconds that each other pod reading the same disk adds to `unlearned`."""
+    work, hosts = inputs.work, inputs.hosts
+    if work.model_size is None or work.model_source != "node":
+        return None
+    model, cached = known_as(work.model or "", hosts.fleet.model_sizes.by_name), hosts.fleet.cached_shares
+    uncached = 1 - cached.column(model, hosts.size)[inputs.rows] if model in cached.by_name else 1.0
+    return hosts.disk_share[inputs.rows] * (uncached * work.model_size / work.model_pods)
+
+
 def _downloaded(inputs: Inputs) -> Term:
     """Each pod of a model fetches all of it, and loads its share. What was just written is still in RAM."""
     download, warm = inputs.hosts.download.at(inputs.rows), inputs.hosts.warm_load.at(inputs.rows)
@@ -47,17 +57,14 @@ def _downloaded(inputs: Inputs) -> Term:
 
 
 def _from_disk(inputs: Inputs) -> Term:
-    work, hosts, rows, loading = inputs.work, inputs.hosts, inputs.rows, inputs.loading
+    work, hosts, rows = inputs.work, inputs.hosts, inputs.rows
     fleet, model = hosts.fleet, known_as(work.model or "", hosts.fleet.model_sizes.by_name)
     cold = per_byte, source = hosts.cold_load.at(rows)
-    uncached: Floats | float = 1.0
     if model in fleet.cached_shares.by_name:
         uncached = 1 - fleet.cached_shares.column(model, hosts.size)[rows]
         warm = hosts.warm_load.at(rows)
         per_byte = warm.seconds + uncached * (cold.seconds - warm.seconds)
         source = np.where(uncached == 0, warm.source, cold.source)
-    if loading is not None:
-        per_byte = per_byte + hosts.disk_share[rows] * uncached * loading[rows]
     if not model or not hosts.lists_any_models:
         return Term(per_byte, source)
     lacks = np.isnan(fleet.model_sizes.column(model, hosts.size)[rows]) & (

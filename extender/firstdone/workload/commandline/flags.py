@@ -172,16 +172,13 @@ PROGRAMS = {
     "trtllm-serve": _TENSORRT,
     "trtllm-serve serve": _TENSORRT,
 }
-GOOGLES_TGI = re.compile(r"huggingface-text-generation-inference[\w.-]*:.*")
-# Earlier releases knew neither these nor Google's image, and stored speeds under no engine for them.
-LATER_PROGRAMS = ("llama serve", "llama cli")
 # A file that may hold any other setting.
 CONFIG_FLAGS = frozenset({"--config", "--config-file", "--extra-llm-api-options", "--hf-overrides"})
 # What an image runs when the pod gives no command, by the last part of its repository, and its tag.
 ENTRYPOINTS = {
     re.compile(r"vllm-openai[\w-]*:.*"): ("vllm", "serve"),
     re.compile(r"text-generation-inference:.*"): ("text-generation-launcher",),
-    GOOGLES_TGI: ("text-generation-launcher",),
+    re.compile(r"huggingface-text-generation-inference[\w.-]*:.*"): ("text-generation-launcher",),
     re.compile(r"llama\.cpp:server.*"): ("llama-server",),
     re.compile(r"llama\.cpp:light.*"): ("llama-cli",),
 }
@@ -190,20 +187,10 @@ NO_VALUE = re.compile(
     r"--(trust-remote-code|enforce-eager|async-scheduling|headless|skip-tokenizer-init|verbose|nowordwrap"
     r"|insecure|(enable|disable|no)-(?!access-log-for).+)"
 )
-# Earlier releases found a model only after these, and stored speeds under no model otherwise.
-FORMER_ONE_VALUE = frozenset(
-    {
-        "--host",
-        "--port",
-        "--dtype",
-        "--max-model-len",
-        "--gpu-memory-utilization",
-        "--tensor-parallel-size",
-        "-tp",
-    }
-)
 # Not those that take a list, such as `--served-model-name`.
-ONE_VALUE = FORMER_ONE_VALUE | {
+ONE_VALUE = {
+    *("--host", "--port", "--dtype", "--max-model-len", "--tensor-parallel-size", "-tp", "--nnodes", "-n"),
+    *("--gpu-memory-utilization", "--device-memory-utilization"),
     *("--pipeline-parallel-size", "-pp", "--data-parallel-size", "-dp", "--tp", "--tp-size", "--pp-size"),
     *("--max-num-seqs", "--max-num-batched-tokens", "--max-batch-size", "--max-num-tokens", "--max-seq-len"),
     *("--quantization", "-q", "--kv-cache-dtype", "--cpu-offload-gb", "--swap-space", "--download-dir"),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from firstdone.kube.objects import Container
 from firstdone.models.names import is_hub_name, without_credentials
-from firstdone.workload.commandline.flags import ENTRYPOINTS, GOOGLES_TGI, LATER_PROGRAMS, PROGRAMS, Syntax
+from firstdone.workload.commandline.flags import ENTRYPOINTS, PROGRAMS, Syntax
 from firstdone.workload.commandline.settings import Arguments, read_flags
 from firstdone.workload.commandline.shell import Command, Reader, Unreadable, program_name
 from firstdone.workload.workload import EngineFlags
@@ -27,8 +27,6 @@ class Inferred(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # The pods that the engine is told to run on.
     nodes: int | None = None
     flags: EngineFlags = EngineFlags()
-    # The annotations for which earlier releases found nothing in this pod.
-    overlooked: tuple[str, ...] = ()
 
 
 _MOST_PROGRAM_WORDS = 3
@@ -40,7 +38,6 @@ _CACHED_SNAPSHOT = re.compile(r".*/models--([\w.-]+?)--([\w.-]+)/snapshots/\w+/?
 _NAMELESS = re.compile(r"(.*/)?(\.*|models?|data|weights|mnt|repository|checkpoints?|workspace)(\.gguf)?/*")
 
 _NOTHING = Inferred()
-_ALL_OVERLOOKED = ("engine", "model", "multi-gpu")
 
 
 def infer(containers: Sequence[Container], sidecars: Sequence[Container] = ()) -> Inferred:
@@ -51,9 +48,7 @@ def infer(containers: Sequence[Container], sidecars: Sequence[Container] = ()) -
     reader, pulled = Reader(), set[str]()
     try:
         found = set(_engines_started(containers, reader, pulled))
-        if not found:
-            started = _engines_started(sidecars, reader, pulled)
-            found = {replace(each, overlooked=_ALL_OVERLOOKED) for each in started}
+        found = found or set(_engines_started(sidecars, reader, pulled))
     except Unreadable:
         return _NOTHING
     agreed = _agreed(found)
@@ -63,9 +58,7 @@ def infer(containers: Sequence[Container], sidecars: Sequence[Container] = ()) -
         or not (model := _model_name(without_credentials(pulled.pop())))
     ):
         return agreed
-    return replace(
-        agreed, model=model, location=model, from_hub=True, overlooked=agreed.overlooked or ("model",)
-    )
+    return replace(agreed, model=model, location=model, from_hub=True)
 
 
 def _agreed(found: set[Inferred]) -> Inferred:
@@ -86,16 +79,14 @@ def _mentions_an_engine(container: Container) -> bool:
 def _engines_started(containers: Sequence[Container], reader: Reader, pulled: set[str]) -> Iterator[Inferred]:
     """Adds to `pulled` the models that Ollama's client asks for, since its server names none."""
     for container in filter(_mentions_an_engine, containers):
-        is_googles = not container.command and GOOGLES_TGI.fullmatch(_image(container))
         for command in reader.commands(command_line(container), container.env):
             words = _without_python(command.words)
             names = [
                 " ".join([program_name(words[0]), *words[1:n]]) for n in range(_MOST_PROGRAM_WORDS, 0, -1)
             ]
             if program := next((name for name in names if name in PROGRAMS), None):
-                overlooked = _ALL_OVERLOOKED if is_googles or program in LATER_PROGRAMS else ()
                 rest = command._replace(words=words[len(program.split()) :])
-                yield from _read(PROGRAMS[program], rest, overlooked)
+                yield from _read(PROGRAMS[program], rest)
             elif names[1] in ("ollama pull", "ollama run"):
                 pulled.add(Arguments(command._replace(words=words[2:])).positional or "")
 
@@ -129,17 +120,13 @@ def _without_python(words: list[str]) -> list[str]:
     return words
 
 
-def _read(syntax: Syntax, command: Command, overlooked: tuple[str, ...]) -> Iterator[Inferred]:
+def _read(syntax: Syntax, command: Command) -> Iterator[Inferred]:
     arguments = Arguments(command)
     if arguments.flags.keys() & {"-h", "--help", "--version"}:
         return
-    location = arguments.value(syntax.model)
-    if syntax.positional and arguments.positional:
-        if not arguments.positional_was_overlooked:
-            location = arguments.positional
-        elif not location:
-            location, overlooked = arguments.positional, overlooked or ("model",)
-    location = without_credentials(location)
+    location = without_credentials(
+        (syntax.positional and arguments.positional) or arguments.value(syntax.model)
+    )
     model, flags = _model_name(location), read_flags(syntax, arguments)
     yield Inferred(
         engine=syntax.engine,
@@ -149,7 +136,6 @@ def _read(syntax: Syntax, command: Command, overlooked: tuple[str, ...]) -> Iter
         tensor_parallel=flags.tensor_gpus,
         nodes=arguments.gpus(syntax.nodes),
         flags=flags,
-        overlooked=overlooked,
     )
 
 

@@ -3,14 +3,7 @@
 import re
 
 from firstdone.models.model_names import gguf_bits
-from firstdone.workload.commandline.flags import (
-    CONFIG_FLAGS,
-    FORMER_ONE_VALUE,
-    NO_VALUE,
-    ONE_VALUE,
-    Groups,
-    Syntax,
-)
+from firstdone.workload.commandline.flags import CONFIG_FLAGS, NO_VALUE, ONE_VALUE, Groups, Syntax
 from firstdone.workload.commandline.shell import UNKNOWN, Command
 from firstdone.workload.workload import EngineFlags
 
@@ -57,7 +50,7 @@ class Arguments:
 
     def __init__(self, command: Command) -> None:
         self._environment = command.environment
-        self.flags, self.positional, self.positional_was_overlooked = _parse_flags(command.words)
+        self.flags, self.positional = _parse_flags(command.words)
         # The kubelet leaves a reference to a variable from `envFrom` as it is, here.
         self.complete = CONFIG_FLAGS.isdisjoint(self.flags) and not any(
             UNKNOWN in word or "$(" in word for word in command.words
@@ -154,10 +147,10 @@ def _bits(name: str, table: dict[str, float]) -> float | None:
     return next((bits for word, bits in table.items() if word in name), None)
 
 
-def _parse_flags(words: list[str]) -> tuple[dict[str, list[str]], str | None, bool]:
-    """What follows each flag, the first word that surely belongs to none, and whether it was once missed."""
+def _parse_flags(words: list[str]) -> tuple[dict[str, list[str]], str | None]:
+    """What follows each flag, and the first word that surely belongs to none."""
     flags: dict[str, list[str]] = {}
-    positional, flag, free, last, overlooked = None, None, True, None, False
+    positional, flag, free, last = None, None, True, None
     for word in words:
         if word.startswith("-"):
             name, joined, value = word.partition("=")
@@ -171,5 +164,5 @@ def _parse_flags(words: list[str]) -> tuple[dict[str, list[str]], str | None, bo
         elif last and word.lower() in _SWITCHES:
             flags[last].append(word)
         elif free and positional is None:
-            positional, overlooked = word, last is not None and last not in FORMER_ONE_VALUE
-    return flags, positional, overlooked
+            positional = word
+    return flags, positional
