@@ -16,8 +16,9 @@ from firstdone.controller.metrics import Metrics
 from firstdone.controller.past import as_it_asked, recall, with_record
 from firstdone.controller.warming import warm
 from firstdone.estimate.learned.bounds import bounded
+from firstdone.estimate.learned.keys import kind_of
 from firstdone.formats.history import MOST_PODS, PodHistory, packed, unpacked
-from firstdone.formats.speeds import Entry, Run, Table, kind_of
+from firstdone.formats.speeds import Entry, Run, Table
 from firstdone.kube.objects import PodObject
 from firstdone.scheduler.settings import Settings
 from firstdone.simulate.report.summary import make_report

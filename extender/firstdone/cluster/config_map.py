@@ -109,13 +109,7 @@ HISTORY = Store(history.CONFIG_MAP, history.DATA_KEY, "binaryData")
 # Kubernetes' `view` role may read it. A Deployment's arguments say only how an extender is meant to run.
 SETTINGS = Store("firstdone-settings", "settings.json")
 
-NAME, is_speeds, is_history, fetch, fetch_history = (
-    SPEEDS,
-    SPEEDS.matches,
-    HISTORY.matches,
-    SPEEDS.fetch,
-    HISTORY.fetch,
-)
+fetch_history = HISTORY.fetch
 
 
 def _call(api: Api, method: str, name: str, body: Document | None = None) -> Stored:

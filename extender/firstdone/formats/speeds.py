@@ -4,7 +4,7 @@ It keeps what jobs took, and not corrections to estimates, so it stays true when
 """
 
 from hashlib import blake2s
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import replace
@@ -198,15 +198,3 @@ def read_table(text: str) -> Table:
 
 def table_text(table: Table) -> str:
     return msgspec.json.encode(table).decode()
-
-
-def series_of(work: Any) -> SeriesKey | None:
-    if work.series is None or (work.tokens is not None and not work.duration):
-        return None
-    return SeriesKey(
-        namespace=work.namespace,
-        name=work.series,
-        gpus=work.gpus,
-        gpu_resource=work.gpu_resource,
-        duration=work.duration,
-    )
