@@ -36,9 +36,11 @@ class Output(StrEnum):
     yaml = "yaml"
 
 
+# Each has a parser, since typer's own would look at a folder that may hang.
 ModelsDir = Annotated[
     Path | None,
     typer.Option(
+        parser=Path,
         metavar="DIR",
         help="Where models are kept. Loads are timed on its disk.",
         show_default="the Hugging Face cache and Ollama's store",
@@ -46,7 +48,9 @@ ModelsDir = Annotated[
 ]
 ScratchDir = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="Where to time loads, if the models folder cannot be written."),
+    typer.Option(
+        parser=Path, metavar="DIR", help="Where to time loads, if the models folder cannot be written."
+    ),
 ]
 Size = Annotated[
     str,

@@ -8,8 +8,10 @@ import time
 from unittest.mock import Mock
 
 import pytest
+from typer.testing import CliRunner
 
 from firstdone_probe import daemon, updates
+from firstdone_probe.cli import app
 from firstdone_probe.host import volumes
 from firstdone_probe.models import walk
 from firstdone_probe.prober import Prober
@@ -66,6 +68,23 @@ def test_listing_fails_with_no_pile_of_threads_and_works_again_with_the_folder(m
     answering.set()
     volumes.PATIENCE_S = 10
     assert [model.name for model in walk.collect(models_dir).models] == ["model.gguf"]
+
+
+def test_the_command_line_is_read_without_waiting_for_the_folder(models_dir, monkeypatch):
+    monkeypatch.setattr(volumes, "PATIENCE_S", 0.05)
+    answering, stat = threading.Event(), os.stat
+
+    def hung(path, **options):
+        assert str(path) != str(models_dir) or answering.wait(5), "it waited for the folder"
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", hung)
+    result = CliRunner().invoke(
+        app, ["run", "--node-name=n", f"--models-dir={models_dir}", "--metrics-listen=x"]
+    )
+    answering.set()
+
+    assert "--metrics-listen is 'x'" in result.stderr
 
 
 def test_a_loop_that_hangs_all_the_same_fails_the_health_check(monkeypatch):

@@ -28,6 +28,6 @@ def answer_of(call: Callable[[A], T], argument: A, *, folder: object, requests: 
         # An executor's thread would keep the program from exiting.
         threading.Thread(target=run, daemon=True).start()
     if not wait([answer], seconds).done:
-        raise TimeoutError(f"{folder or 'the models folder'} does not answer; is its mount hung?")
+        raise TimeoutError(f"{folder or 'the models folder'} does not answer, as when a mount hangs")
     del _unanswered[call, argument]
     return answer.result()
