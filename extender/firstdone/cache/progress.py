@@ -13,6 +13,8 @@ _SHORTEST_SPAN_S = 4.0
 # Progress has stopped after a silence of so many of its longest gaps, and of this share of its time so far,
 # which leaves room for a checkpoint.
 _SILENT_GAPS, _SILENT_SHARE = 5, 0.1
+# After its last step a job may save its work, and its kubelet takes a moment to say that it has ended.
+_SAVING_SHARE, _EXITING_S = 0.03, 5.0
 # A pod that is always about to end would be waited for without end.
 _MOST_OVERRUNS = 3
 # Past this, an end is no date.
@@ -88,7 +90,7 @@ class _Counter:
         left = steps * pace
         # The less of it has been watched, the less its pace says of the rest.
         doubt = min(0.05 + 0.03 * math.sqrt(left / max(span, 0.1 * ran)) + 2 / max(span, ran), 0.6)
-        high = at + max(left * (1 + doubt), steps * slower) + step + 0.02 * ran
+        high = at + max(left * (1 + doubt), steps * slower) + step + _SAVING_SHARE * ran + _EXITING_S
         if left > _LONGEST_S or (stopped and not steps and not seen.is_whole) or (now > high and not stopped):
             return None
         return Expected(
