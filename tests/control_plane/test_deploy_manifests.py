@@ -51,8 +51,10 @@ def admit(plane, kind, name, *, into=None):
 
 @pytest.fixture(scope="module")
 def overlay(plane):
-    # On the server it takes a fraction of the time.
+    # On the server, and with only the two controllers that differ, it takes a fraction of the time.
     flags = ("--server-side", "--force-conflicts", "--kustomize")
+    plane.kubectl("apply", *flags, DEPLOY)
+    flags = ("--selector=app.kubernetes.io/component", *flags)
     return {name: install(plane, *flags, DEPLOY / "overlays" / name) for name in OVERLAYS}
 
 

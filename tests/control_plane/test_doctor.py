@@ -10,7 +10,7 @@ from firstdone.demo.dict_api import path
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import free_port
 from firstdone.doctor.checklist import CHECKS
-from firstdone.doctor.evidence import LEASE_LAPSE_S
+from firstdone.doctor.components import LEASE_LAPSE_S
 from firstdone.doctor.manifests import SETTLE_S
 from firstdone.kube.client import Api, ApiError
 from tests.builders import pod, rtx4090
@@ -195,6 +195,7 @@ def test_controllers_with_no_pods(plane):
         ({"state": {"waiting": {"reason": "ImagePullBackOff"}}}, "deploy/images push"),
         ({"state": {"waiting": {"reason": "CrashLoopBackOff"}}}, "logs POD -c probe --previous"),
         ({"lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}}, "memory limit"),
+        ({"state": {"running": {}}}, "describe pod POD"),
     ],
 )
 def test_a_container_that_does_not_run(plane, api, installed, state, words):
@@ -253,6 +254,18 @@ def test_a_tenant_is_told_the_right_that_it_lacks_in_one_line(plane, api):
     assert Api(kubeconfig).home == "firstdone"
     assert scheduler_is_running(Api(kubeconfig), "firstdone", 0) is None
     api.delete("ServiceAccount", "tenant")
+
+
+def test_the_namespace_is_found_by_its_pods_or_given_in_a_variable(plane, api, probe_token, monkeypatch):
+    labels = api.request("GET", SCHEDULER)["spec"]["selector"]["matchLabels"]
+    api.create(rtx4090())
+    api.create(pod(meta={"labels": labels}))
+    may_list_pods = plane.kubeconfig_for(probe_token("rtx4090"))
+    assert (Api(plane.kubeconfig).home, Api(may_list_pods).home) == ("firstdone", "default")
+    monkeypatch.setenv("FIRSTDONE_NAMESPACE", " gpus ")
+    assert Api(plane.kubeconfig).home == "gpus"
+    monkeypatch.setenv("FIRSTDONE_NAMESPACE", "a/b")
+    assert "write the name of a namespace" in run_doctor("--kubeconfig", plane.kubeconfig).stderr
 
 
 def test_pods_are_named_while_no_scheduler_runs_even_if_one_has_tried_them(plane, api, installed):

@@ -15,7 +15,7 @@ from firstdone.cli import common
 from firstdone.cluster.contents import build_cache
 from firstdone.controller.queue import Queue
 from firstdone.kube import keys
-from firstdone.kube.client import Api
+from firstdone.kube.client import Api, parse_namespace
 from firstdone.kube.quantities import BadValueError
 from firstdone.scheduler.settings import Mode
 from firstdone.server.extender import Extender
@@ -76,7 +76,7 @@ def command(
         else:
             api, cache = Api(kubeconfig, context), Cache(settings)
             if namespace:
-                api.home = namespace
+                api.home = parse_namespace("--namespace", namespace)
         sockets = [_listen("--listen", listen), _listen("--metrics-listen", metrics_listen)]
         if webhook_listen:
             sockets.append(_listen("--webhook-listen", webhook_listen))

@@ -1,7 +1,5 @@
 """Whether firstdone's scheduler is there to take pods, whether they reach it, and which count on it."""
 
-from http import HTTPStatus
-
 import msgspec
 
 from firstdone.cluster.config_map import SETTINGS
@@ -16,13 +14,7 @@ LEASE_S = 15.0
 
 
 def read_lease(api: Api, namespace: str, name: str) -> LeaseObject | None:
-    try:
-        answer = api.call("GET", f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}")
-    except ApiError as error:
-        if error.status != HTTPStatus.NOT_FOUND:
-            raise
-        return None
-    return msgspec.json.decode(answer, type=LeaseObject)
+    return api.read(f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}", LeaseObject)
 
 
 def is_held(lease: LeaseObject | None, now: float, lapse_s: float = LEASE_S) -> bool:

@@ -1,17 +1,20 @@
 """Whether firstdone's own pods are there and working."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
-from firstdone.cluster.kinds import Kind
+from firstdone.cluster.presence import is_held, read_lease
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.figures import nodes_have_figures
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
-from firstdone.doctor.objects import OwnContainerStatus, OwnPod
 from firstdone.kube import keys
+from firstdone.kube.objects import ContainerStatus, PodObject
 from firstdone.workload.pod import has_finished
 
 INSTALL = "Run `helm upgrade --install` or `kubectl apply -k deploy`, as docs/install.md shows."
-_IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_IMAGE_FAULTS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+# Mostly room for a difference between this machine's clock and the leader's.
+LEASE_LAPSE_S = 120
 
 
 def scheduler_runs(evidence: Evidence) -> Iterator[Finding]:
@@ -26,12 +29,12 @@ def scheduler_runs(evidence: Evidence) -> Iterator[Finding]:
             "The scheduler has no pod.",
             f"`kubectl -n {evidence.home} describe {kind} firstdone` and the namespace's Events say why.",
         )
-    for pod in pods:
-        yield from _faults(pod)
-    if (lease := controller.flag("extender", "--lease")) and not evidence.lease_is_held(*lease.split("/", 1)):
-        if any(pod.ready for pod in pods):
+    yield from _faults(pods)
+    namespace, _, name = (controller.flag("extender", "--lease") or "").partition("/")
+    if name and not is_held(evidence.ask(read_lease, namespace, name), evidence.now, LEASE_LAPSE_S):
+        if any(map(_is_ready, pods)):
             yield problem(
-                f"No scheduler holds the Lease {lease}, so none is placing pods.",
+                f"No scheduler holds the Lease {namespace}/{name}, so none is placing pods.",
                 "Read kube-scheduler's log. Its leaderElection must name that Lease, and it must be allowed "
                 "to update it.",
             )
@@ -66,42 +69,45 @@ def probes_run(evidence: Evidence) -> Iterator[Finding]:
             f"`kubectl -n {keys.PROBE_NAMESPACE} describe daemonset firstdone-probe` says why. Look for a "
             "missing RuntimeClass, Pod Security, or a nodeSelector that matches no node.",
         )
-    for pod in pods:
-        yield from _faults(pod)
+    yield from _faults(pods)
 
 
-def _own_pods(evidence: Evidence, namespace: str, component: str) -> list[OwnPod]:
+def _own_pods(evidence: Evidence, namespace: str, component: str) -> list[PodObject]:
     ours = {"app.kubernetes.io/name": "firstdone", "app.kubernetes.io/component": component}
     return [
         pod
-        for pod in evidence.listed(Kind("pods", f"/api/v1/namespaces/{namespace}/pods", OwnPod))
-        if ours.items() <= (pod.metadata.labels or {}).items()
-        and pod.metadata.deletion_timestamp is None
-        and pod.status.phase not in ("Succeeded", "Failed")
+        for pod in evidence.pods
+        if pod.metadata.namespace == namespace
+        and ours.items() <= (pod.metadata.labels or {}).items()
+        and not (pod.metadata.deletion_timestamp or has_finished(pod))
     ]
 
 
-def _faults(pod: OwnPod) -> Iterator[Finding]:
-    kubectl = f"kubectl -n {pod.metadata.namespace}"
-    unready = [container for container in pod.status.container_statuses if not container.ready]
-    for container in unready:
-        yield problem(*_why_unready(container, kubectl), pod.metadata.name)
-    if not pod.ready and not unready:
-        yield problem("A pod has not started.", f"`{kubectl} describe pod POD` says why.", pod.metadata.name)
+def _is_ready(pod: PodObject) -> bool:
+    return any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
 
 
-def _why_unready(container: OwnContainerStatus, kubectl: str) -> tuple[str, str]:
-    name, waiting = container.name, container.state.waiting.reason
-    if waiting in _IMAGE_FAULTS:
+def _faults(pods: list[PodObject]) -> Iterator[Finding]:
+    for pod in filterfalse(_is_ready, pods):
+        kubectl = f"kubectl -n {pod.metadata.namespace}"
+        known = [fault for each in pod.status.container_statuses if (fault := _fault(each, kubectl))]
+        advice = (
+            f"If it stays so, read `{kubectl} describe pod POD` and `{kubectl} logs POD --all-containers`."
+        )
+        for cause, fix in known or [("A pod is not ready.", advice)]:
+            yield problem(cause, fix, pod.metadata.name)
+
+
+def _fault(container: ContainerStatus, kubectl: str) -> tuple[str, str] | None:
+    runs = container.state.waiting, container.state.terminated, container.last_state.terminated
+    name, reasons = container.name, {run.reason for run in runs if run}
+    if reasons & _IMAGE_FAULTS:
         return (
             f"The image of the container {name} cannot be pulled.",
             "No image is published: run `deploy/images push REGISTRY`, and install again with those images.",
         )
-    if "OOMKilled" in (container.state.terminated.reason, container.last_state.terminated.reason):
+    if "OOMKilled" in reasons:
         return f"The container {name} ran out of memory.", "Raise its memory limit."
-    if waiting == "CrashLoopBackOff":
+    if "CrashLoopBackOff" in reasons:
         return f"The container {name} keeps exiting.", f"Read `{kubectl} logs POD -c {name} --previous`."
-    return (
-        f"The container {name} is not ready{f' ({waiting})' if waiting else ''}.",
-        f"If it stays so, read `{kubectl} describe pod POD` and `{kubectl} logs POD -c {name}`.",
-    )
+    return None

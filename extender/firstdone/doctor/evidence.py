@@ -1,23 +1,22 @@
 """What the checks look at: a cluster or a file, read once and only as far as the user's rights go."""
 
-import dataclasses
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from http import HTTPStatus
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
-from firstdone.cluster import config_map, presence
-from firstdone.cluster.contents import Objects, build_cache, objects_in, read_related
+from firstdone.cluster import config_map
+from firstdone.cluster.contents import build_cache, objects_in, read_related
 from firstdone.cluster.files import Document, convert, read_documents
 from firstdone.cluster.kinds import NODES, PODS, Kind
 from firstdone.doctor.findings import CannotCheckError
-from firstdone.doctor.objects import Controller, Named, OwnPod, Version
+from firstdone.doctor.objects import Controller, Named, Version
+from firstdone.formats.versions import UnreadableError
 from firstdone.kube import keys
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import NodeObject, PodObject
@@ -26,11 +25,9 @@ from firstdone.kube.watch import list_pages
 from firstdone.scheduler.settings import Settings
 from firstdone.workload.node import Node, read_node
 
-# Mostly room for a difference between this machine's clock and the leader's.
-LEASE_LAPSE_S = 120
-
+P = ParamSpec("P")
 T = TypeVar("T")
-Listed = TypeVar("Listed", NodeObject, PodObject, OwnPod, Controller, Named)
+Listed = TypeVar("Listed", NodeObject, PodObject, Controller, Named)
 
 
 class Evidence:
@@ -59,10 +56,7 @@ class Evidence:
 
     @property
     def home(self) -> str:
-        if not self.live:
-            return keys.NAMESPACE
-        with self._asking() as api:
-            return api.home
+        return self.ask(lambda api: api.home) if self.live else keys.NAMESPACE
 
     @cached_property
     def namespaces(self) -> dict[str, dict[str, str]]:
@@ -75,36 +69,15 @@ class Evidence:
         """With the GPUs of their ResourceSlices."""
         nodes = [read_node(node) for node in self.all("Node", NODES)]
         with suppress(CannotCheckError):
-            cache = build_cache(self._related, self._policy, self.now)
-            nodes = [
-                replace(node, devices=tuple(cache.devices.gpus_on(node.name).values())) for node in nodes
-            ]
+            gpus_on = self.cache.devices.gpus_on
+            nodes = [replace(node, devices=tuple(gpus_on(node.name).values())) for node in nodes]
         return nodes
 
-    @cached_property
-    def _related(self) -> Objects:
-        objects = objects_in(each for each in self._documents if each["kind"] not in ("Node", "Pod"))
-        if self.live:
-            with self._asking() as api:
-                read_related(api, objects)
-        return objects
-
-    @cached_property
-    def _policy(self) -> Settings:
-        """As far as the installed extender's flags bear on the checks."""
-        installed = None
+    def _flags(self, name: str) -> list[str]:
+        """What the installed extender is given, if that can be read."""
         with suppress(CannotCheckError):
-            installed = self.scheduler and self.scheduler[1]
-
-        def names(flag: str) -> frozenset[str]:
-            values = installed.flags("extender", flag) if installed else []
-            return frozenset(" ".join(values).replace(",", " ").split())
-
-        return Settings(
-            scheduler=self.scheduler_name,
-            gpu_names=names("--gpu-resource"),
-            other_names=names("--not-gpu-resource"),
-        )
+            return self.installed_scheduler()[1].flags("extender", name)
+        return []
 
     @cached_property
     def pods(self) -> list[PodObject]:
@@ -125,10 +98,7 @@ class Evidence:
 
     @cached_property
     def scheduler_name(self) -> str:
-        installed = None
-        with suppress(CannotCheckError):
-            installed = self.scheduler and self.scheduler[1].flag("extender", "--scheduler-name")
-        return self._scheduler_name or installed or keys.SCHEDULER_NAME
+        return self._scheduler_name or [keys.SCHEDULER_NAME, *self._flags("--scheduler-name")][-1]
 
     def raise_if_forbidden(self) -> None:
         """Hardly anything can be checked without nodes and pods."""
@@ -148,61 +118,45 @@ class Evidence:
         return self.listed(kind)
 
     def listed(self, kind: Kind[Listed]) -> list[Listed]:
-        with self._asking() as api:
-            return [found for page, _ in list_pages(api, kind) for found in page]
+        return self.ask(lambda api: [found for page, _ in list_pages(api, kind) for found in page])
 
     def get(self, path: str, schema: type[T]) -> T | None:
-        with self._asking() as api:
-            try:
-                return msgspec.json.decode(api.call("GET", path), type=schema)
-            except ApiError as error:
-                if error.status != HTTPStatus.NOT_FOUND:
-                    raise
-        return None
+        return self.ask(Api.read, path, schema)
 
     @cached_property
     def cache(self) -> Cache:
         """As the extender would have it."""
-        objects = dataclasses.replace(self._related, nodes=self.all("Node", NODES), pods=list(self.pods))
-        with suppress(CannotCheckError):
-            objects.speeds = self.speeds()
-        return build_cache(objects, self._policy, self.now)
+        objects = objects_in(each for each in self._documents if each["kind"] not in ("Node", "Pod"))
+        if self.live:
+            self.ask(read_related, objects)
+        objects.nodes, objects.pods = self.all("Node", NODES), list(self.pods)
+        objects.speeds = config_map.Stored({})
+        # Speeds that cannot be read are another check's.
+        with suppress(CannotCheckError, UnreadableError):
+            (speeds := self.speeds()).table()
+            objects.speeds = speeds
+        gpus, others = (
+            frozenset(" ".join(self._flags(flag)).replace(",", " ").split())
+            for flag in ("--gpu-resource", "--not-gpu-resource")
+        )
+        settings = Settings(scheduler=self.scheduler_name, gpu_names=gpus, other_names=others)
+        return build_cache(objects, settings, self.now)
 
     def speeds(self) -> config_map.Stored:
-        if not self.live:
-            return config_map.SPEEDS.among(self._documents)
-        with self._asking() as api:
-            return config_map.SPEEDS.fetch(api)
+        return self._stored(config_map.SPEEDS)
 
     def history(self) -> config_map.Stored:
-        if not self.live:
-            return self._related.history
-        with self._asking() as api:
-            return config_map.HISTORY.fetch(api)
+        return self._stored(config_map.HISTORY)
 
-    def lease_is_held(self, namespace: str, name: str) -> bool:
-        with self._asking() as api:
-            return presence.is_held(presence.read_lease(api, namespace, name), self.now, LEASE_LAPSE_S)
+    def _stored(self, store: config_map.Store) -> config_map.Stored:
+        return self.ask(store.fetch) if self.live else store.among(self._documents)
 
-    def trial_scheduler(self, namespace: str) -> str:
-        with self._asking() as api:
-            return presence.trial_scheduler(api, namespace)
-
-    def allows(self, review: dict[str, Any]) -> bool:
-        """The answer to a SubjectAccessReview, which stores nothing."""
-        with self._asking() as api:
-            path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-            return bool(
-                msgspec.json.decode(api.call("POST", path, body={"spec": review}))["status"]["allowed"]
-            )
-
-    @contextmanager
-    def _asking(self) -> Iterator[Api]:
+    def ask(self, question: Callable[Concatenate[Api, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         if self._api is None:
             raise CannotCheckError("it needs a cluster")
         if self.silence:
             raise CannotCheckError("the API server cannot be asked")
         try:
-            yield self._api
+            return question(self._api, *args, **kwargs)
         except ApiError as error:
             raise CannotCheckError(str(error)) from None

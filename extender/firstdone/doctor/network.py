@@ -2,68 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
 from firstdone.cache.eligibility import selects
+from firstdone.cluster.presence import trial_scheduler
 from firstdone.doctor.components import INSTALL
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
 from firstdone.kube import keys
-from firstdone.kube.objects import LabelSelector, Meta, ObjectPart, PodObject
+from firstdone.kube.objects import LabelSelector, Meta
 from firstdone.server.certificates import CONFIGURATION
 
 _SCRAPER = re.compile(r"(.*/)?(prometheus|vmagent)([:@].*)?")
 
-
-class _ClientConfig(ObjectPart, frozen=True):
-    """How the API server calls a webhook."""
-
-    ca_bundle: str = ""
-
-
-class _Webhook(ObjectPart, frozen=True):
-    """An entry of `webhooks`."""
-
-    name: str
-    client_config: _ClientConfig
-
-
-class _Webhooks(ObjectPart, frozen=True):
-    """A MutatingWebhookConfiguration."""
-
-    webhooks: tuple[_Webhook, ...] = ()
-
-
-class _Peer(ObjectPart, frozen=True):
-    """An entry of an ingress rule's `from`."""
-
-    namespace_selector: LabelSelector | None = None
-    pod_selector: LabelSelector | None = None
-
-
-class _Ingress(ObjectPart, frozen=True):
-    """An ingress rule. With no ports, or no peers, it is for all of them."""
-
-    ports: tuple[dict[str, str | int], ...] = ()
-    peers: tuple[_Peer, ...] = msgspec.field(default=(), name="from")
-
-
-class _PolicySpec(ObjectPart, frozen=True):
-    """A NetworkPolicy's `spec`."""
-
-    pod_selector: LabelSelector = LabelSelector()
-    policy_types: tuple[str, ...] = ()
-    ingress: tuple[_Ingress, ...] = ()
-
-
-class _Policies(ObjectPart, frozen=True):
-    """A NetworkPolicyList."""
-
-    class Item(ObjectPart, frozen=True):
-        spec: _PolicySpec
-
-    items: tuple[Item, ...] = ()
+# Only a few fields are read, of objects that the API server has validated.
+Object = dict[str, Any]
 
 
 def webhook_routes(evidence: Evidence) -> Iterator[Finding]:
@@ -75,20 +30,20 @@ def webhook_routes(evidence: Evidence) -> Iterator[Finding]:
             labelled.append(name)
         elif value != "false":
             yield problem(f"The label {keys.SCHEDULE} is {value!r}, and routes nothing.", "Write true.", name)
-    if (found := evidence.get(CONFIGURATION, _Webhooks)) is None:
+    if (found := evidence.get(CONFIGURATION, Object)) is None:
         cause = f"There is no MutatingWebhookConfiguration {keys.WEBHOOKS}, so no pod is routed."
         yield (problem if labelled else warning)(cause, INSTALL, *labelled)
         return
     # The second webhook is there under `routing.enabled`, and takes annotated pods anywhere.
-    if not labelled and len(found.webhooks) < 2:
+    if not labelled and len(found["webhooks"]) < 2:
         return
-    if not all(webhook.client_config.ca_bundle for webhook in found.webhooks):
+    if not all("caBundle" in webhook["clientConfig"] for webhook in found["webhooks"]):
         yield problem(
             "The webhook has no certificate, so new pods go to the default scheduler.",
             "The extender makes one as it starts. If it is running, its log says why not.",
             *labelled,
         )
-    elif evidence.trial_scheduler([*labelled, evidence.home][0]) == "default-scheduler":
+    elif evidence.ask(trial_scheduler, [*labelled, evidence.home][0]) == "default-scheduler":
         yield problem(
             "A trial pod was not routed, so new pods go to the default scheduler.",
             "The webhook routes only while the scheduler runs. If it does, let the API server reach the "
@@ -104,21 +59,20 @@ def metrics_reach_prometheus(evidence: Evidence) -> Iterator[Finding]:
     if host == "127.0.0.1":
         raise CannotCheckError("they are served on loopback alone")
     path = f"/apis/networking.k8s.io/v1/namespaces/{evidence.home}/networkpolicies"
+    specs = (each["spec"] for each in (evidence.get(path, Object) or {}).get("items", ()))
+    ours = scheduler.spec.template.metadata.labels
     policies = [
-        each.spec
-        for each in (evidence.get(path, _Policies) or _Policies()).items
-        if "Ingress" in each.spec.policy_types
-        and _selected(each.spec.pod_selector, scheduler.spec.template.metadata)
+        each for each in specs if "Ingress" in each["policyTypes"] and _selects(each["podSelector"], ours)
     ]
-    rules = [rule for policy in policies for rule in policy.ingress if _opens(rule, int(port))]
-    if not policies or not all(rule.peers for rule in rules):
+    rules = [rule for policy in policies for rule in policy.get("ingress", ()) if _opens(rule, int(port))]
+    if not policies or not all("from" in rule for rule in rules):
         yield warning(
             "No NetworkPolicy guards the metrics, so any pod can read the names of every team's pods.",
             "Set the chart's networkPolicy.enabled, or apply deploy/base/network-policy.yaml.",
         )
         return
     for pod in scrapers:
-        if not any(_admits(peer, pod, evidence) for rule in rules for peer in rule.peers):
+        if not any(_admits(peer, pod.metadata, evidence) for rule in rules for peer in rule["from"]):
             yield warning(
                 "A NetworkPolicy keeps a Prometheus from reading the extender's metrics.",
                 f"If it should read them, add {pod.metadata.namespace} to the chart's "
@@ -127,19 +81,18 @@ def metrics_reach_prometheus(evidence: Evidence) -> Iterator[Finding]:
             )
 
 
-def _opens(rule: _Ingress, port: int) -> bool:
-    return not rule.ports or any(each.get("port", port) in (port, "metrics") for each in rule.ports)
+def _opens(rule: Object, port: int) -> bool:
+    return any(each.get("port", port) in (port, "metrics") for each in rule.get("ports", [{}]))
 
 
-def _admits(peer: _Peer, pod: PodObject, evidence: Evidence) -> bool:
+def _admits(peer: Object, pod: Meta, evidence: Evidence) -> bool:
     """A peer with no selector is a block of addresses, which is meant for what is outside the cluster."""
-    namespace = pod.metadata.namespace
-    if peer.namespace_selector is None:
-        is_near = peer.pod_selector is not None and namespace == evidence.home
+    if "namespaceSelector" in peer:
+        is_near = _selects(peer["namespaceSelector"], evidence.namespaces.get(pod.namespace))
     else:
-        is_near = selects(peer.namespace_selector, evidence.namespaces.get(namespace, {}))
-    return is_near and _selected(peer.pod_selector or LabelSelector(), pod.metadata)
+        is_near = "podSelector" in peer and pod.namespace == evidence.home
+    return is_near and _selects(peer.get("podSelector", {}), pod.labels)
 
 
-def _selected(selector: LabelSelector, metadata: Meta) -> bool:
-    return selects(selector, metadata.labels or {})
+def _selects(selector: Object, labels: dict[str, str] | None) -> bool:
+    return selects(msgspec.convert(selector, LabelSelector), labels or {})

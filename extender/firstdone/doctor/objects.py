@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import msgspec
 
-from firstdone.kube.objects import Condition, Container, Meta, ObjectPart
+from firstdone.kube.objects import Container, Meta, ObjectPart
 
 
 class ConfigMapSource(ObjectPart, frozen=True):
@@ -71,47 +71,6 @@ class Controller(ObjectPart, frozen=True):
             [part for word in (*found.command, *found.args) for part in word.split("=", 1)] if found else []
         )
         return [value for word, value in pairwise(words) if word == name]
-
-
-class StateReason(ObjectPart, frozen=True):
-    """A container's `state.waiting` or `state.terminated`."""
-
-    reason: str = ""
-
-
-class OwnContainerState(ObjectPart, frozen=True):
-    """The `state` or `lastState` of one of firstdone's containers."""
-
-    waiting: StateReason = StateReason()
-    terminated: StateReason = StateReason()
-
-
-class OwnContainerStatus(ObjectPart, frozen=True):
-    """An entry of `containerStatuses` in one of firstdone's pods."""
-
-    name: str = ""
-    ready: bool = False
-    state: OwnContainerState = OwnContainerState()
-    last_state: OwnContainerState = OwnContainerState()
-
-
-class OwnPodStatus(ObjectPart, frozen=True):
-    """The `status` of one of firstdone's pods."""
-
-    phase: str = ""
-    conditions: tuple[Condition, ...] = ()
-    container_statuses: tuple[OwnContainerStatus, ...] = ()
-
-
-class OwnPod(ObjectPart, frozen=True):
-    """A pod of the scheduler or of the probe."""
-
-    metadata: Meta = Meta()
-    status: OwnPodStatus = OwnPodStatus()
-
-    @property
-    def ready(self) -> bool:
-        return any(each.type == "Ready" and each.status == "True" for each in self.status.conditions)
 
 
 class Named(ObjectPart, frozen=True):

@@ -1,5 +1,6 @@
 """Whether the user, the scheduler and the probe may do what each must."""
 
+import json
 from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
@@ -12,6 +13,9 @@ from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, problem
 from firstdone.doctor.objects import Controller
 from firstdone.kube import keys
+from firstdone.kube.client import Api
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 
 
 class Right(NamedTuple):
@@ -86,7 +90,9 @@ def _lacking(evidence: Evidence, owner: Controller, namespace: str, rights: list
         "groups": ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"],
     }
     for right in rights:
-        if not evidence.allows(who | {"resourceAttributes": right._asdict()}):
+        # A review stores nothing.
+        review = {"spec": who | {"resourceAttributes": right._asdict()}}
+        if not json.loads(evidence.ask(Api.call, "POST", _REVIEWS, body=review))["status"]["allowed"]:
             yield problem(
                 f"The service account {namespace}/{account} lacks rights that it needs.",
                 f"{INSTALL} That restores its roles and their bindings.",

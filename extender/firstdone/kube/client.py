@@ -6,12 +6,12 @@ cost a quarter of the probe's memory.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -24,6 +24,8 @@ CONNECT_TIMEOUT_S = 3.0
 READ_TIMEOUT_S = 30.0
 MERGE_PATCH = "application/merge-patch+json"
 HOME_VARIABLE = "FIRSTDONE_NAMESPACE"
+
+T = TypeVar("T")
 
 _DENIAL = re.compile(
     r'User "(?P<user>.*)" cannot (?P<verb>\S+) resource "(?P<resource>\S+)" in API group "(?P<group>\S*)" '
@@ -112,22 +114,24 @@ class Api:
     def home(self) -> str:
         """The namespace that firstdone is installed in. Unless assigned, its first use asks the cluster."""
         if given := os.environ.get(HOME_VARIABLE, "").strip():
-            return given
+            return parse_namespace(HOME_VARIABLE, given)
         # Only an administrator can write this binding, whereas anybody can put firstdone's labels on a pod.
         if binding := self._peek("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/firstdone-extender"):
             found = {subject.get("namespace") for subject in binding.get("subjects", ())}
         else:
-            pods = self._peek("/api/v1/pods", labelSelector=keys.SCHEDULER_PODS).get("items", ())
+            pods = self._peek(f"/api/v1/pods?labelSelector={keys.SCHEDULER_PODS}").get("items", ())
             found = {pod["metadata"]["namespace"] for pod in pods}
         return (found.pop() if len(found) == 1 else None) or keys.NAMESPACE
 
-    def _peek(self, path: str, **query: str) -> dict[str, Any]:
-        """Empty if it is not there, or not this user's to see."""
+    def _peek(self, path: str) -> dict[str, Any]:
+        return self.read(path, dict[str, Any], absent=(HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN)) or {}
+
+    def read(self, path: str, schema: type[T], absent: Container[int] = (HTTPStatus.NOT_FOUND,)) -> T | None:
         try:
-            return msgspec.json.decode(self.call("GET", path, query=query), type=dict[str, Any])
+            return msgspec.json.decode(self.call("GET", path), type=schema)
         except ApiError as error:
-            if error.status in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND):
-                return {}
+            if error.status in absent:
+                return None
             raise
 
     def call(
@@ -173,6 +177,12 @@ class Api:
                 response.release_conn()
         except self._no_answer as error:
             raise ApiError(0, f"no answer from {self.host}: {' '.join(str(error).split())}") from None
+
+
+def parse_namespace(source: str, text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise BadValueError(f"{source} is {text!r}: write the name of a namespace")
+    return text
 
 
 def _check_aliases(kubeconfigs: str) -> None:
