@@ -41,7 +41,7 @@ CMD ["run"]
 FROM dependencies AS extender
 COPY --from=source /wheel /opt/firstdone/wheel
 RUN pip install --quiet --no-deps /opt/firstdone/wheel/*.whl \
- && python3 -c 'import firstdone.cli.main, firstdone.cli.serve, firstdone.controller.follower'
+ && python3 -c 'import firstdone.cli.main, firstdone.cli.serve, firstdone.cli.removal'
 USER 65532:65532
 EXPOSE 9888
 ENTRYPOINT ["firstdone"]

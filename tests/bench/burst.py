@@ -24,9 +24,9 @@ from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.installation import Installation
 from firstdone.kube.keys import NAMESPACE
 from firstdone.scheduler.settings import Settings
-from firstdone.simulate.dispatchers import Strategy
+from firstdone.simulate.strategies import Strategy
 from firstdone.simulate.joblist import Submission
-from firstdone.simulate.outcome import simulate
+from firstdone.simulate.strategies import simulate
 from firstdone.simulate.scenario import build_scenario
 from tests.bench.watching import pod_events
 from tests.bench.workloads import any_free, show

@@ -25,9 +25,9 @@ from firstdone.scheduler.backlog import FRONT, MOST_PLANNED, Pending, shortlist
 from firstdone.scheduler.decision import decide
 from firstdone.scheduler.plan import NO_PLAN
 from firstdone.scheduler.settings import Settings
-from firstdone.simulate.dispatchers import Strategy
+from firstdone.simulate.strategies import Strategy
 from firstdone.simulate.joblist import read_jobs
-from firstdone.simulate.outcome import simulate
+from firstdone.simulate.strategies import simulate
 from firstdone.simulate.scenario import build_scenario
 from tests.scheduler.planner.bound import lowest_mean
 from tests.scheduler.planner.building import NOW, TIE, planned, random_jobs, random_supply

@@ -34,7 +34,7 @@ def test_the_tie_gets_10_and_no_slower_node_gets_more(seconds, tie):
 
 def test_a_pod_waits_for_a_busy_node_that_would_finish_it_much_sooner():
     found = explained(FAST, SLOW, OWNER)
-    assert (found.prospects[0].name, found.prospects[0].wait) == ("fast", approx(20))
+    assert (found.nodes[0].name, found.nodes[0].wait) == ("fast", approx(20))
     assert found.verdict == "Held, waiting about 20 s for fast: done in 2 min, against 33 min on slow."
 
 
@@ -51,11 +51,11 @@ def test_pods_that_can_run_nowhere_do_not_crowd_others_out_of_the_plan():
 
 
 def test_shorter_pending_pods_are_ahead_of_it():
-    assert explained(FAST, OWNER, pod("ahead", tokens="2k")).prospects[0].wait == approx(30)
+    assert explained(FAST, OWNER, pod("ahead", tokens="2k")).nodes[0].wait == approx(30)
 
 
 def test_a_pod_that_has_overrun_is_expected_to_go_on():
-    assert explained(FAST, running("late", "fast", since=NOW - 600, tokens="12k")).prospects[0].wait > 60
+    assert explained(FAST, running("late", "fast", since=NOW - 600, tokens="12k")).nodes[0].wait > 60
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_selectors_affinity_and_taints_follow_the_schedulers_rules(spec, usable)
         node("c", spec={"taints": [{"key": "mine", "value": "yes", "effect": "NoSchedule"}]}),
         node("d", spec={"unschedulable": True}),
     )
-    assert "".join(each.name for each in explained(*fleet, spec=spec).prospects if not each.reason) == usable
+    assert "".join(each.name for each in explained(*fleet, spec=spec).nodes if not each.reason) == usable
 
 
 _CHANGES = st.one_of(
@@ -179,7 +179,7 @@ def test_changes_applied_in_place_leave_what_a_fresh_list_would(changes):
 
     def state(of):
         free = {
-            name: (of.ledger.free(GPU)[row], round(of.ledger.free("cpu")[row], 6))
+            name: (of.usage.free(GPU)[row], round(of.usage.free("cpu")[row], 6))
             for name, row in of.fleet.rows.items()
         }
         work = parsed(pod(tokens=8)).work

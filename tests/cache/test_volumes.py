@@ -14,7 +14,7 @@ NFS = {"nfs": {"server": "nfs.example.com", "path": "/"}}
 @pytest.mark.parametrize(("objects", "spec", "nodes"), CASES.values(), ids=CASES)
 def test_a_pod_gets_the_nodes_that_can_mount_its_volumes(objects, spec, nodes):
     found = explained(*NODES, *objects, spec=spec)
-    assert "".join(found.passed) == "".join(each.name for each in found.prospects if not each.reason) == nodes
+    assert "".join(found.passed) == "".join(each.name for each in found.nodes if not each.reason) == nodes
     assert not nodes or found.unplanned is None
 
 
@@ -93,7 +93,7 @@ class TestWeightsOnAVolume:
         )
 
     def load(self, *objects, **options):
-        return self.work(*objects, **options).prospects[0].terms["load"].seconds
+        return self.work(*objects, **options).nodes[0].terms["load"].seconds
 
     @pytest.mark.parametrize(
         "options",

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from firstdone.cache.demand import plan_snapshot
-from firstdone.cache.ledger import NEWS_S
+from firstdone.scheduler.usage import NEWS_S
 from firstdone.controller import replanner
 from firstdone.controller.backoff import Backoff
 from firstdone.controller.census import Census
@@ -77,9 +77,9 @@ def test_a_burst_sees_the_pods_sent_ahead_before_the_watch_does_and_then_forgets
     assert live.filter("second", ["slow"]) == []
 
     live.tick(RESERVATION_S + 0.1)
-    assert live.cache.ledger.free(GPU).tolist() == [1, 1]
+    assert live.cache.usage.free(GPU).tolist() == [1, 1]
     live.tick(UNCONFIRMED_S)
-    assert (live.cache.pending, live.queue.tickets) == ({}, {})
+    assert (live.cache.pending, live.queue.entries) == ({}, {})
 
 
 @pytest.mark.parametrize("was_tried", [True, False])
@@ -152,7 +152,7 @@ def test_max_wait_and_a_stale_view_each_end_a_hold_with_one_wake():
 def test_a_pod_whose_wake_is_put_off_past_its_claim_is_still_woken():
     live = Live(FAST, SLOW, running("owner", "fast", tokens="12k"))
     assert live.filter("job", ["slow"]) == []
-    live.queue.tickets["job"].backoff = Backoff(last=NOW - 1, gap=8)
+    live.queue.entries["job"].backoff = Backoff(last=NOW - 1, gap=8)
 
     live.cache.remove_pod("default/owner")
     assert [live.tick(0.1), live.tick(CLAIM_S + 0.1)] == [[], []]
@@ -208,7 +208,7 @@ def test_wakes_of_a_pod_that_keeps_coming_back_refused_grow_further_apart():
     for step in range(40):
         # The GPU is for ever just free, and the scheduler has never heard of it.
         live.cache.remove_pod("default/owner")
-        live.cache.ledger.note_ending(0, live.now)
+        live.cache.usage.note_ending(0, live.now)
         if live.tick(0.125):
             woken_at.append(step * 0.125)
             live.now += 2**-10
@@ -329,7 +329,7 @@ def test_a_gpu_stays_reserved_while_the_pods_volume_is_being_made():
     live.confirm("job")
     for seconds, free in ((1, [1, 0]), (60, [1, 0]), (PROVISIONING_S, [1, 1])):
         live.tick(seconds)
-        assert live.cache.ledger.free(GPU).tolist() == free
+        assert live.cache.usage.free(GPU).tolist() == free
 
 
 def rescaled(live, *recent):

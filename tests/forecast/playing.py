@@ -11,7 +11,7 @@ from firstdone.cache.holds import max_wait
 from firstdone.cache.reach import with_room
 from firstdone.cache.wait_state import WaitState
 from firstdone.forecast.outlook import Outlook
-from firstdone.forecast.turns import forecast
+from firstdone.forecast.rows import forecast
 from tests.builders import NOW, node, pod, running, snapshot_of, timestamp
 
 

@@ -25,7 +25,7 @@ def parsed(document, **options):
 def explained(*cluster, **job):
     """The pod takes 100 s on `fast` and 2,000 s on `slow`."""
     asked = parsed(pod(**{"tokens": "20k"} | job))
-    return explain(snapshot_of(*cluster), asked, asked.work, NOW)
+    return explain(snapshot_of(*cluster), asked, NOW)
 
 
 def outcome(*cluster, **job):
@@ -37,4 +37,4 @@ def outcome(*cluster, **job):
 
 
 def waits(*cluster, **job):
-    return {each.name: round(each.wait) for each in explained(*cluster, **job).prospects if not each.reason}
+    return {each.name: round(each.wait) for each in explained(*cluster, **job).nodes if not each.reason}

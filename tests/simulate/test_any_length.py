@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from firstdone.scheduler.settings import Settings
-from firstdone.simulate.outcome import simulate
+from firstdone.simulate.strategies import simulate
 from firstdone.simulate.scenario import build_scenario
 from tests.simulate import generating
 from tests.simulate.test_replay import ANY_FREE, PLAN, job, node, schedule

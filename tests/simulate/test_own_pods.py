@@ -8,7 +8,7 @@ import yaml
 
 from firstdone.cluster import config_map
 from firstdone.formats.speeds import table_text
-from firstdone.simulate.dispatchers import Strategy
+from firstdone.simulate.strategies import Strategy
 from tests.builders import bound, mounting, node, owned_by, pod, timestamp
 from tests.claims import H100, claim_template, claiming, device_class, dra_node
 from tests.estimate.learned.finishing import WORK, School, declared

@@ -6,9 +6,9 @@ import pytest
 from firstdone.kube.keys import GPU_RESOURCE
 from firstdone.kube.objects import Taint
 from firstdone.scheduler.settings import Settings
-from firstdone.simulate.dispatchers import Strategy
+from firstdone.simulate.strategies import Strategy
 from firstdone.simulate.joblist import Submission
-from firstdone.simulate.outcome import simulate
+from firstdone.simulate.strategies import simulate
 from firstdone.simulate.scenario import build_scenario
 from firstdone.workload.annotations import Declared
 from firstdone.workload.node import Node

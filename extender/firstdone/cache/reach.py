@@ -1,22 +1,22 @@
-"""The nodes that a pending pod could be bound to: now, and once busy GPUs come back."""
+"""The nodes that a pending pod could be bound to, and why the others would refuse it."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from firstdone.cache.cache import Cache
-from firstdone.estimate.arrays import Floats, Mask
+from firstdone.estimate.arrays import Mask
+from firstdone.estimate.memory import misfit_reason
 from firstdone.scheduler.reasons import Cause
 from firstdone.workload.pod import Pod
 
-# A dead node may come back, and many file shares let a second node mount a ReadWriteOnce claim. So a pod
-# waits to avoid such a node for about its own run time, and no longer.
-HANDICAP = 2.0
+# A sentence gives this many reasons, those of the most nodes.
+MOST_REASONS = 3
 
 
 def accepting(cache: Cache, pod: Pod) -> Mask:
-    """Whatever runs there: by labels, taints, volumes and devices. Do not write to the result."""
-    nodes = cache.eligibility.accepted(pod.scheduling.constraints)
+    """If they were empty: by labels, taints, volumes, devices and size. Do not write to the result."""
+    nodes = cache.eligibility.accepted(pod.scheduling.constraints) & cache.large_enough(pod)
     for _, kept in cache.rules(pod):
         nodes = nodes & kept
     return nodes
@@ -24,7 +24,7 @@ def accepting(cache: Cache, pod: Pod) -> Mask:
 
 def with_room(cache: Cache, pod: Pod) -> Mask:
     """The nodes that kube-scheduler would offer, as far as can be foreseen."""
-    return accepting(cache, pod) & cache.ledger.has_room_for(pod.requests)
+    return accepting(cache, pod) & cache.usage.has_room_for(tuple(pod.requests.items()))
 
 
 def could_take(cache: Cache, pod: Pod) -> Mask:
@@ -33,18 +33,8 @@ def could_take(cache: Cache, pod: Pod) -> Mask:
     return nodes & ~cache.estimator.refuses(pod.work) if pod.work and cache.is_ours(pod) else nodes
 
 
-def could_run(cache: Cache, pod: Pod) -> Mask:
-    """The nodes that would take the pod now, or when GPUs that are in use come back."""
-    ledger = cache.ledger
-    must_wait = ~ledger.has_room(pod.gpu_resource, pod.gpus)
-    nodes = accepting(cache, pod) & ledger.ready
-    for resource, amount in pod.requests.items():
-        nodes &= ledger.will_have_room(resource, amount) & (ledger.has_room(resource, amount) | must_wait)
-    return nodes & ~unoffered(cache, pod)
-
-
 def unoffered(cache: Cache, pod: Pod) -> Mask:
-    return cache.fleet.named(cache.history(pod).unoffered)
+    return cache.fleet.named(cache.wait_state(pod).unoffered)
 
 
 def will_be_tried(cache: Cache, pod: Pod) -> bool:
@@ -53,30 +43,36 @@ def will_be_tried(cache: Cache, pod: Pod) -> bool:
     return not pod.scheduling.dormant and not (problem and problem.cause is Cause.VOLUME)
 
 
-def favoured(cache: Cache, pod: Pod, nodes: Mask) -> Mask:
-    """Those of the nodes on which the pod would really start, unless there are none."""
-    for sound in _sound(cache, pod):
-        if (kept := nodes & sound).any():
-            nodes = kept
-    return nodes
-
-
-def handicapped(cache: Cache, pod: Pod, seconds: Floats) -> Floats:
-    """Longer where the pod may not start, so that a short wait for a sound node is worth making."""
-    for sound in _sound(cache, pod):
-        seconds = np.where(sound, seconds, HANDICAP * seconds)
-    return seconds
-
-
-def choices(cache: Cache, pod: Pod, *, free: Mask, busy: Mask) -> Mask:
-    """The free nodes that the pod may take, and the busy ones that it may wait for."""
-    attached = cache.storage.attached(pod)
-    return favoured(cache, pod, free) | (busy if attached is None else busy & attached)
-
-
-def _sound(cache: Cache, pod: Pod) -> Iterator[Mask]:
-    """kube-scheduler may bind a pod to a dead node, or to one that cannot attach its claim."""
-    if cache.ledger.any_unready:
-        yield cache.ledger.ready
+def unsound(cache: Cache, pod: Pod, now: float) -> Iterator[tuple[str, Mask]]:
+    """What is said of the Ready nodes that kube-scheduler accepts but that might not start the pod."""
+    for name, failure in cache.health.failing(now).items():
+        if pod.gpus and failure.applies_to(pod.namespace):
+            yield failure.reason, cache.fleet.named([name])
     if pod.claims and (attached := cache.storage.attached(pod)) is not None:
-        yield attached
+        yield "the pod's ReadWriteOnce claim is mounted on another node", ~attached
+
+
+def obstacles(cache: Cache, pod: Pod) -> Iterator[tuple[str, Mask]]:
+    """Each reason why kube-scheduler would refuse even an empty node, and the nodes it applies to."""
+    for reason, kept in (*cache.eligibility.rules(pod.scheduling.constraints), *cache.rules(pod)):
+        yield reason, ~kept
+    for resource, amount in pod.requests.items():
+        offered = cache.usage.offered(resource)
+        yield f"it offers no {resource}", (offered == 0) & (amount > 0)
+        yield f"it offers less {resource} than the pod asks for", offered < amount
+
+
+def why_stuck(cache: Cache, pod: Pod) -> str | None:
+    """None if some node could take the pod once it was empty. Its model must fit too."""
+    left, counts = cache.fleet.present, {}
+    for reason, nodes in obstacles(cache, pod):
+        counts[reason] = int(np.count_nonzero(left & nodes))
+        left = left & ~nodes
+    if left.any():
+        if (estimates := cache.estimated(pod).estimates).fits[left].any():
+            return None
+        # The nodes that are only too small say the most about what to change.
+        return f"no node can take it: {misfit_reason(estimates.work, float(estimates.memory[left].max()))}"
+    commonest = sorted(filter(counts.__getitem__, counts), key=lambda reason: -counts[reason])[:MOST_REASONS]
+    words = [f"{counts[reason]} node{'s' * (counts[reason] > 1)}: {reason}" for reason in commonest]
+    return f"no node can take it ({'; '.join(words) or 'there are none'})"

@@ -1,7 +1,12 @@
-"""What the extender has seen of a pending pod, that no object records."""
+"""What is kept of pending pods beside their objects."""
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from firstdone.estimate.learned.lengths import JobKind
+from firstdone.scheduler.pods import Nodes, Requests
+from firstdone.workload.pod import Constraints, Pod
 
 
 @dataclass(slots=True)
@@ -11,7 +16,7 @@ class WaitState:
     # When it last reached filter. If it ever has, this extender places it, whatever scheduler it names.
     came: float = -math.inf
     first_held: float | None = None
-    # When its `max-wait` was to end, as of its latest hold. `auto` may have moved since.
+    # When, as of its latest hold, time alone would change filter's answer.
     held_until: float = math.inf
     # Seconds spent waiting while a GPU that it could use stood idle.
     idled: float = 0.0
@@ -21,4 +26,45 @@ class WaitState:
     stuck: bool = False
 
 
-NO_HISTORY = WaitState()
+NEVER_TRIED = WaitState()
+
+
+class Outline(NamedTuple):
+    """Enough of a pod's estimate to give it a place in the order. `PendingPod` says what each field means."""
+
+    made: float
+    # The fleet's, to which the rows belong.
+    membership: int
+    kind: JobKind
+    least: float
+    reach: Nodes
+    accepted: Nodes
+
+
+class Likeness(NamedTuple):
+    """What the pods of one template have in common."""
+
+    priority: int
+    gpu_resource: str
+    constraints: Constraints
+    requests: Requests
+
+
+class Contenders(dict[Likeness, dict[str, Pod]]):
+    """The pending pods that could take a GPU, by likeness and then by uid."""
+
+    def add(self, pod: Pod) -> None:
+        if likeness := _likeness(pod):
+            self.setdefault(likeness, {})[pod.uid] = pod
+
+    def remove(self, pod: Pod) -> None:
+        if likeness := _likeness(pod):
+            del self[likeness][pod.uid]
+            if not self[likeness]:
+                del self[likeness]
+
+
+def _likeness(pod: Pod) -> Likeness | None:
+    if not pod.gpus or pod.scheduling.dormant:
+        return None
+    return Likeness(pod.priority, pod.gpu_resource, pod.scheduling.constraints, tuple(pod.requests.items()))

@@ -90,7 +90,7 @@ def _run(screen: Screen, *, version: str, keep: bool) -> None:
 
 def _as_lines(view: View) -> Text:
     """Wrapped, where `queue` leaves long reasons to the terminal."""
-    text = timetable(view.forecast, view.settings, view.scale)
+    text = timetable(view.forecast, view.settings)
     text.no_wrap, text.overflow = False, "fold"
     return text
 

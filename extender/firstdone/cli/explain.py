@@ -1,5 +1,6 @@
 """`firstdone explain`: where a pod would finish first, and why."""
 
+import math
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 
 from firstdone.cli import common
 from firstdone.cli.ranking import print_answers
-from firstdone.cli.running import given_flags, running_policy
+from firstdone.cli.running import given_flags
 from firstdone.cluster.contents import (
     Objects,
     add_unmade,
@@ -18,6 +19,7 @@ from firstdone.cluster.contents import (
     objects_in_cluster,
     objects_in_file,
 )
+from firstdone.cluster.stored_settings import running_policy
 from firstdone.controller.account import inferred_values
 from firstdone.estimate.formula import FORMULA
 from firstdone.explain.inquiry import Answer, Inquiry
@@ -26,7 +28,7 @@ from firstdone.kube import keys
 from firstdone.kube.objects import Meta, PodObject, PodSpec
 from firstdone.kube.priorities import PriorityClasses
 from firstdone.kube.quantities import BadValueError, parse_named
-from firstdone.manifests.named import find_named
+from firstdone.manifests.named import find_named, finder
 from firstdone.manifests.subject import Subject, Subjects, read_manifest
 from firstdone.scheduler.settings import Mode
 from firstdone.workload.annotations import POD_KEYS
@@ -110,9 +112,9 @@ def command(
             raise BadValueError("give a pod's name, -f FILE, or flags such as --model-size 20Gi --tokens 5k")
         settings = common.parse_policy(tie, default_tokens, default_max_wait, scheduler_name, series_for_all)
         settings = common.with_resources(settings, gpu_resource, not_gpu_resource)
-        read = read_manifest(filename, namespace) if filename else None
         source = common.open_source(kubeconfig, fleet, context)
         objects = objects_in_file(source) if isinstance(source, Path) else objects_in_cluster(source)
+        read = read_manifest(filename, namespace, finder(source, objects)) if filename else None
         named, now = find_named(source, objects, name, namespace) if name else None, time.time()
         if running := running_policy(source, objects, now)[0]:
             settings = replace(running, mode=Mode.PLAN, **given_flags(invocation, settings))
@@ -125,7 +127,7 @@ def command(
         cache = build_cache(objects, settings, now)
         common.warn_of_nodes(cache.fleet.nodes)
         add_unmade(cache, manifest.beside)
-        inquiry = Inquiry(cache, classes, flags, gpus, now)
+        inquiry = Inquiry(cache, classes, flags, gpus, now, common.warn)
         if (
             not (name or filename or (reuse_server and POD_KEYS["reuse-server"](reuse_server)))
             and gpus is None
@@ -174,6 +176,8 @@ def _answer_as_json(answer: Answer) -> dict[str, Any]:
         "time_scale_s": None,
         "max_wait_s": None,
         "inferred": {},
+        "length": None,
+        "gang": None,
     }
     return (_as_json(answer.explanation) if answer.explanation else unranked) | {
         "placement": career
@@ -198,14 +202,16 @@ def _answer_as_json(answer: Answer) -> dict[str, Any]:
 
 def _as_json(explanation: Explanation) -> dict[str, Any]:
     return {
-        "nodes": [_prospect_as_json(prospect) for prospect in explanation.prospects],
+        "nodes": [_prospect_as_json(prospect) for prospect in explanation.nodes],
         "passed": explanation.passed,
         "verdict": explanation.verdict,
         "planned": explanation.unplanned is None,
         "unplanned_reason": explanation.unplanned.text if explanation.unplanned else None,
-        "time_scale_s": explanation.scale,
+        "time_scale_s": explanation.typical_run,
         "max_wait_s": round(explanation.max_wait, 3),
         "inferred": inferred_values(explanation.work),
+        "length": {"rung": explanation.rung, "jobs": explanation.length.jobs},
+        "gang": explanation.gang,
     }
 
 
@@ -223,7 +229,10 @@ def _prospect_as_json(prospect: NodeResult) -> dict[str, Any]:
         "fits": fits,
         "reason": prospect.reason,
         "score": prospect.score,
-        **{f"{name}_s": value if fits else None for name, value in seconds.items()},
+        **{
+            f"{name}_s": value if fits and prospect.total < math.inf else None
+            for name, value in seconds.items()
+        },
         "sources": {name: term.source for name, term in prospect.terms.items()},
         "learned_from_jobs": prospect.jobs,
     }

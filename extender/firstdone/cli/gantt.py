@@ -9,7 +9,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from firstdone.forecast.turns import Forecast, ForecastRow, PodState
+from firstdone.forecast.rows import ForecastRow, PodState, Timetable
 from firstdone.kube.quantities import BadValueError, quoted
 from firstdone.kube.units import time_unit
 
@@ -27,7 +27,7 @@ MOST_NAMED_LANES = 48
 LETTERS = 170
 
 
-def draw(file: Path, forecast: Forecast) -> None:
+def draw(file: Path, forecast: Timetable) -> None:
     every = [*forecast.bound, *forecast.pending]
     slots = [slot for slot in every if slot.node and slot.start is not None]
     edge = 1.05 * max((time for slot in slots for time in (slot.start, slot.finish) if time), default=0)

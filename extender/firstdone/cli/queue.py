@@ -15,11 +15,12 @@ from rich.console import Console
 from rich.live import Live
 
 from firstdone.cli import common
-from firstdone.cli.running import given_flags, running_policy
+from firstdone.cli.running import given_flags
 from firstdone.cli.timetable import timetable
 from firstdone.cluster.contents import build_cache, objects_in_cluster, objects_in_file
-from firstdone.forecast.outlook import Outlook, gpus_of
-from firstdone.forecast.turns import Forecast, forecast
+from firstdone.cluster.stored_settings import running_policy
+from firstdone.forecast.forecast import Forecast, gpus_of
+from firstdone.forecast.rows import Timetable, timetable_of
 from firstdone.kube import keys
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.quantities import BadValueError, parse_duration, parse_named
@@ -37,7 +38,7 @@ class View(NamedTuple):
 
     # The moment from which its seconds count.
     now: float
-    forecast: Forecast
+    forecast: Timetable
     settings: Settings
     scale: float | None
     # They are those of the running extender, but for any that a flag overrode.
@@ -111,17 +112,18 @@ def look_at(source: Api | Path, given: dict[str, Any] | None = None, namespace: 
     settings = replace(running or Settings(), **given or {})
     preparing = {pod_uid(pod) for pod in objects.pods if pod.status.phase == "Pending"}
     cache = build_cache(objects, settings, now)
-    cache.rescale()
     warnings += [f"node {node.name}: {each}" for node in cache.fleet.nodes for each in node.warnings]
-    bound, pending, idle = forecast(Outlook(cache, now), preparing=preparing)
+    bound, pending, idle = timetable_of(Forecast(cache, now), preparing=preparing)
     bound, pending = (
         [each for each in slots if namespace in (None, each.pod.namespace)] for slots in (bound, pending)
     )
-    return View(now, Forecast(bound, pending, idle), settings, cache.scale, running is not None, warnings)
+    return View(
+        now, Timetable(bound, pending, idle), settings, cache.typical_run, running is not None, warnings
+    )
 
 
 def print_view(view: View) -> None:
-    Console(soft_wrap=True).print(timetable(view.forecast, view.settings, view.scale))
+    Console(soft_wrap=True).print(timetable(view.forecast, view.settings))
 
 
 def _look_and_draw(
@@ -152,7 +154,7 @@ def _watch(look: Callable[[], View], output: common.Format, pause: float) -> Non
             for warning in (each for each in warnings if each not in said):
                 common.warn(warning)
             if view and live:
-                live.update(timetable(view.forecast, view.settings, view.scale), refresh=True)
+                live.update(timetable(view.forecast, view.settings), refresh=True)
             elif view and output is common.Format.JSON:
                 print(json.dumps(_as_json(view), allow_nan=False))
             elif view:

@@ -1,5 +1,6 @@
 """An explanation, drawn for a terminal."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -8,12 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from firstdone.cli.listing import printable
-from firstdone.controller.account import describe, inferred_values
+from firstdone.controller.account import describe, describe_length, inferred_values
 from firstdone.estimate.seconds import Source
 from firstdone.explain.inquiry import Answer
-from firstdone.explain.node_results import Explanation, NodeResult, some_of
+from firstdone.explain.node_results import Explanation, NodeResult
 from firstdone.forecast.completions import Completions
-from firstdone.kube.units import counted, duration
+from firstdone.kube.units import counted, duration, some_of
 
 BAR_WIDTH = 20
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -58,7 +59,9 @@ def _print_explanation(console: Console, explanation: Explanation, default_token
     console.print(_work(explanation, default_tokens), style="bold")
     if inferred := inferred_values(explanation.work):
         console.print("Inferred: " + ", ".join(f"{key} {value}" for key, value in inferred.items()))
-    ranked = [prospect for prospect in explanation.prospects if prospect.reason is None]
+    for note in filter(None, [describe_length(explanation.length)]):
+        console.print(printable(f"{note[0].upper()}{note[1:]}."))
+    ranked = [prospect for prospect in explanation.nodes if prospect.reason is None]
     if ranked:
         console.print()
         console.print(_table(ranked[:limit]), soft_wrap=False)
@@ -67,7 +70,7 @@ def _print_explanation(console: Console, explanation: Explanation, default_token
             f"… and {counted(len(ranked) - limit, 'slower node')} (--limit shows more)", style="dim"
         )
     out: dict[str, list[str]] = defaultdict(list)
-    for prospect in explanation.prospects[len(ranked) :]:
+    for prospect in explanation.nodes[len(ranked) :]:
         out[prospect.reason or ""].append(prospect.name)
     if out:
         console.print()
@@ -77,15 +80,16 @@ def _print_explanation(console: Console, explanation: Explanation, default_token
     if explanation.unplanned and explanation.unplanned.text not in explanation.verdict:
         console.print(f"Not planned: {explanation.unplanned.text}.", style="yellow")
     if explanation.unplanned is None:
-        scale = duration(explanation.scale) if explanation.scale else "no job seen yet"
-        console.print(f"Time scale: {scale}. Its max-wait is {duration(explanation.max_wait)}.", style="dim")
+        console.print(f"Its max-wait is {duration(explanation.max_wait)}.", style="dim")
     console.print(explanation.verdict, style="bold")
 
 
 def _work(explanation: Explanation, default_tokens: float) -> str:
     work = explanation.work
     gpus = {0: "no GPU", 1: "1 GPU"}.get(work.gpus, f"{work.gpus} GPUs ({work.multi_gpu})")
-    if work.duration or any("run" in prospect.terms for prospect in explanation.prospects):
+    if not any(each.terms for each in explanation.nodes) and not work.annotated:
+        return f"{gpus}, and no length to go by"
+    if work.duration or any("run" in prospect.terms for prospect in explanation.nodes):
         times = [f"{duration(time)} on {gpu or 'any GPU'}" for gpu, time in work.duration]
         return ", ".join(filter(None, [work.series and f"series {work.series}", *times, gpus]))
     parts = [
@@ -115,7 +119,9 @@ def _table(prospects: list[NodeResult]) -> Table:
         table.add_row(
             Text(prospect.name, "bold"),
             str(prospect.score),
-            Text.assemble(f"{prospect.total:,.1f} s\n", (f"{prospect.low:,.0f}–{prospect.high:,.0f}", "dim")),
+            Text.assemble(f"{prospect.total:,.1f} s\n", (f"{prospect.low:,.0f}–{prospect.high:,.0f}", "dim"))
+            if prospect.total < math.inf
+            else "?",
             "\n".join(name for name, _, _ in each),
             "\n".join(f"{seconds:,.1f}" for _, seconds, _ in each),
             Text("\n").join(

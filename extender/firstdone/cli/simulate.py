@@ -24,10 +24,9 @@ from firstdone.kube.quantities import BadValueError, quoted
 from firstdone.kube.units import counted
 from firstdone.scheduler.reasons import Cause
 from firstdone.simulate import EXAMPLE_FLEET, EXAMPLE_JOBS
-from firstdone.simulate.dispatchers import Strategy
-from firstdone.simulate.outcome import PolicyResult, simulate
 from firstdone.simulate.purchases import added_nodes
 from firstdone.simulate.scenario import Scenario, build_scenario
+from firstdone.simulate.strategies import Outcome, Run, Strategy, simulate
 from firstdone.workload.node import Node
 
 # A warning names this many jobs or nodes, and counts the rest.
@@ -119,7 +118,7 @@ def main(
         if draw and plot:
             draw(scenario, outcomes, plot)
 
-    unplanned = Counter(task.unplanned for task in scenario.tasks if task.unplanned)
+    unplanned = Counter(run.unplanned for run in outcomes[-1].runs if run.unplanned)
     if output == common.Format.JSON:
         results = [
             _as_json(scenario, outcome) | _before_as_json(before.get(outcome.strategy))
@@ -137,18 +136,21 @@ def main(
     if strategy:
         console.print(_job_table(scenario, outcomes[0]), "")
     console.print(
-        f"Time from arrival to finish, for {counted(len(scenario.tasks), 'job')} "
+        f"Time from arrival to finish, for {counted(len(scenario.jobs), 'job')} "
         f"on {counted(int(scenario.gpus.sum()), 'GPU')}"
     )
     console.print(_summary_table(outcomes))
     if not strategy:
         console.print(_LEGEND, style="dim")
+    if len(outcomes) > 1 and len(outcomes[0].by_namespace()) > 1:
+        console.print("\nThe mean for each namespace")
+        console.print(_team_table(outcomes[0], outcomes[-1]))
     if before:
         changes = [f"with {node.name}" for node in added] + [f"without {name}" for name in removed]
         console.print(f"\nThat is {' and '.join(changes)}. The mean of the jobs that run on both fleets:")
         console.print(_change_table(before, outcomes))
     if unplanned:
-        console.print(f"\n{_unplanned_note(unplanned, len(scenario.tasks))}")
+        console.print(f"\n{_unplanned_note(unplanned, len(scenario.jobs))}")
 
 
 def _removed(given: Replayed, names: Sequence[str]) -> list[str]:
@@ -161,15 +163,13 @@ def _removed(given: Replayed, names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _before(
-    build: Callable[[], Scenario], names: Iterable[Strategy], seed: int
-) -> dict[Strategy, PolicyResult]:
+def _before(build: Callable[[], Scenario], names: Iterable[Strategy], seed: int) -> dict[Strategy, Outcome]:
     """On the fleet as it is. Empty if that can run no job."""
     try:
         scenario = build()
     except BadValueError:
         return {}
-    return {name: simulate(scenario, name, seed=seed) for name in names if scenario.tasks}
+    return {name: simulate(scenario, name, seed=seed) for name in names if scenario.jobs}
 
 
 def _unplanned_note(unplanned: Counter[str], jobs: int) -> str:
@@ -180,7 +180,7 @@ def _unplanned_note(unplanned: Counter[str], jobs: int) -> str:
     return note
 
 
-def _plotter() -> Callable[[Scenario, Sequence[PolicyResult], Path], None]:
+def _plotter() -> Callable[[Scenario, Sequence[Outcome], Path], None]:
     try:
         from firstdone.simulate.plot import plot
     except ModuleNotFoundError:
@@ -194,7 +194,7 @@ def _report_gaps(scenario: Scenario) -> None:
         common.warn(f"job {name} fits on no node, and is left out: {reason}")
     if unplaced[MOST_NAMED:]:
         common.warn(f"{len(unplaced) - MOST_NAMED:,} more jobs fit on no node; -o json lists them all")
-    if not scenario.tasks:
+    if not scenario.jobs:
         raise BadValueError("no job fits on any node")
     if job := scenario.first_guessed:
         guessed = scenario.guessed
@@ -207,7 +207,7 @@ def _report_gaps(scenario: Scenario) -> None:
 
 
 def _report_unusable(scenario: Scenario, added: Sequence[Node]) -> None:
-    wanted = np.logical_or.reduce([task.fits for task in scenario.tasks])
+    wanted = np.logical_or.reduce([scenario.start.nodes(job.pod.reach) for job in scenario.jobs])
     usable = set(compress(scenario.nodes, wanted))
     for name in [node.name for node in added if node.name not in usable][:MOST_NAMED]:
         common.warn(
@@ -216,7 +216,7 @@ def _report_unusable(scenario: Scenario, added: Sequence[Node]) -> None:
         )
 
 
-def _as_json(scenario: Scenario, outcome: PolicyResult) -> dict[str, Any]:
+def _as_json(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
     return {
         "policy": outcome.strategy,
         "mean_s": outcome.mean,
@@ -224,11 +224,14 @@ def _as_json(scenario: Scenario, outcome: PolicyResult) -> dict[str, Any]:
         "p99_s": outcome.p99,
         "gpu_s": outcome.gpu_seconds,
         "gpu_use": outcome.gpu_use,
+        "namespaces": {name: _team_as_json(runs) for name, runs in outcome.by_namespace().items()},
         "jobs": [
             {
-                "name": run.task.name,
-                "node": scenario.nodes[run.row],
-                "arrival_s": run.task.job.created,
+                "name": run.job.name,
+                "namespace": run.job.pod.namespace,
+                "node": scenario.nodes[run.rows[0]],
+                "nodes": [scenario.nodes[row] for row in run.rows],
+                "arrival_s": run.job.pod.created,
                 "start_s": run.start,
                 "finish_s": run.finish,
             }
@@ -237,7 +240,16 @@ def _as_json(scenario: Scenario, outcome: PolicyResult) -> dict[str, Any]:
     }
 
 
-def _before_as_json(outcome: PolicyResult | None) -> dict[str, Any]:
+def _team_as_json(runs: Sequence[Run]) -> dict[str, float]:
+    return {
+        "jobs": len(runs),
+        "mean_s": fmean(run.completion for run in runs),
+        "wait_s": fmean(run.start - run.job.pod.created for run in runs),
+        "gpu_s": sum(run.gpu_seconds for run in runs),
+    }
+
+
+def _before_as_json(outcome: Outcome | None) -> dict[str, Any]:
     if outcome is None:
         return {}
     times = {"mean_s": outcome.mean, "median_s": outcome.median, "p99_s": outcome.p99}
@@ -250,15 +262,19 @@ def _table(words: Sequence[str], numbers: Sequence[str]) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
-def _job_table(scenario: Scenario, outcome: PolicyResult) -> Table:
+def _job_table(scenario: Scenario, outcome: Outcome) -> Table:
     table = _table(["job", "node"], ["arrives", "starts", "finishes"])
     for run in outcome.runs:
-        times = (run.task.job.created, run.start, run.finish)
-        table.add_row(Text(run.task.name), Text(scenario.nodes[run.row]), *map(_seconds, times))
+        times = (run.job.pod.created, run.start, run.finish)
+        table.add_row(
+            Text(run.job.name),
+            Text(", ".join(scenario.nodes[row] for row in dict.fromkeys(run.rows))),
+            *map(_seconds, times),
+        )
     return table
 
 
-def _summary_table(outcomes: Sequence[PolicyResult]) -> Table:
+def _summary_table(outcomes: Sequence[Outcome]) -> Table:
     compares = len(outcomes) > 1 and all(outcome.mean for outcome in outcomes)
     table = _table(["policy"], ["mean", "median", "p99", "GPU hours", "GPU use", *["gain"] * compares])
     for outcome in outcomes:
@@ -272,11 +288,24 @@ def _summary_table(outcomes: Sequence[PolicyResult]) -> Table:
     return table
 
 
-def _change_table(before: Mapping[Strategy, PolicyResult], outcomes: Sequence[PolicyResult]) -> Table:
+def _team_table(alone: Outcome, planned: Outcome) -> Table:
+    table, before = (
+        _table(["namespace"], ["jobs", alone.strategy, planned.strategy, "gain"]),
+        alone.by_namespace(),
+    )
+    for name, runs in planned.by_namespace().items():
+        was, now = (fmean(run.completion for run in each) for each in (before[name], runs))
+        table.add_row(
+            Text(name), f"{len(runs):,}", _seconds(was), _seconds(now), f"{was / now:.2f}×" if now else ""
+        )
+    return table
+
+
+def _change_table(before: Mapping[Strategy, Outcome], outcomes: Sequence[Outcome]) -> Table:
     table = _table(["policy"], ["before", "after", "change"])
     for outcome in outcomes:
         old, new = (
-            {run.key: run.finish - run.task.job.created for run in each.runs}
+            {run.job.number: run.completion for run in each.runs}
             for each in (before[outcome.strategy], outcome)
         )
         if both := old.keys() & new.keys():

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from firstdone.cli.listing import printable
-from firstdone.explain.node_results import some_of
+from firstdone.forecast.forecast import gpus_of
 from firstdone.forecast.idle import Idle
-from firstdone.forecast.outlook import gpus_of
-from firstdone.forecast.turns import Forecast, ForecastRow, PodState
+from firstdone.forecast.rows import ForecastRow, PodState, Timetable
 from firstdone.kube.keys import GPU_RESOURCE
-from firstdone.kube.units import duration
+from firstdone.kube.units import duration, some_of
 from firstdone.scheduler.settings import Settings
 
 _STYLES = {PodState.HELD: "cyan", PodState.UNPLANNED: "yellow", PodState.STUCK: "red"}
 
 
-def timetable(forecast: Forecast, settings: Settings, scale: float | None) -> Text:
+def timetable(forecast: Timetable, settings: Settings) -> Text:
     slots = [*forecast.bound, *forecast.pending]
     text = Text(no_wrap=True, overflow="ellipsis", end="\n")
     if slots:
@@ -32,8 +31,7 @@ def timetable(forecast: Forecast, settings: Settings, scale: float | None) -> Te
     if forecast.idle:
         heading, *lines = _aligned([("IDLE GPUS", "NODE", "REASON"), *_idle_rows(forecast.idle)])
         text.append(heading, "dim").append("".join(lines) + "\n")
-    measure = f"a time scale of {duration(scale)}" if scale else "no time scale yet"
-    return text.append(_summary(slots), "bold").append(f" In {settings.mode} mode, with {measure}.", "dim")
+    return text.append(_summary(slots), "bold").append(f" In {settings.mode} mode.", "dim")
 
 
 def _cells(slot: ForecastRow) -> tuple[str, ...]:

@@ -15,7 +15,6 @@ from firstdone.cache.cache import Cache
 from firstdone.cache.volumes import Key
 from firstdone.cluster.contents import read_in
 from firstdone.cluster.kinds import RELATED, Related
-from firstdone.formats.record import Record
 from firstdone.kube.objects import NodeObject, PodObject
 from firstdone.workload.node import Node, read_node
 from firstdone.workload.pod import Pod, has_finished, pod_uid
@@ -37,8 +36,8 @@ class Observer(Protocol):
     def node_changed(self, node: Node, old: Node | None) -> None: ...
     def node_gone(self, name: str) -> None: ...
     def pod_pending(self, pod: Pod) -> None: ...
-    def pod_bound(self, pod: Pod) -> Record | None:
-        """Called before the snapshot has the binding. Returns the estimate with which it was placed."""
+    def pod_bound(self, pod: Pod) -> None:
+        """Called before the snapshot has the binding."""
 
     def pod_finished(self, pod: PodObject) -> None: ...
     def pod_gone(self, uid: str) -> None: ...
@@ -186,7 +185,9 @@ class Mirror:
             cache.put_pod(pod, now)
         else:
             cache.release(uid)
-            cache.put_pod(pod, now, self._observer.pod_bound(pod) if old else None)
+            if old:
+                self._observer.pod_bound(pod)
+            cache.put_pod(pod, now)
 
     def remove_pod(self, uid: str) -> None:
         self._observer.pod_gone(uid)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from firstdone.cache.cache import Cache
 from firstdone.estimate.arrays import Mask
-from firstdone.estimate.totals import Estimates
 
-# Estimates kept for pods on their way to a node. At 5,000 nodes each takes 300 kB.
+# Pods on their way to a node.
 MOST_SENT = 32
 # Calls further apart than this mean that the scheduler had run out of pods to try.
 LONGEST_TRY_S = 0.25
@@ -19,7 +18,6 @@ class _Sent(NamedTuple):
     """A pod that filter let through. The rows are those of the fleet at `membership`."""
 
     membership: int
-    estimates: Estimates
     passed: Mask
 
 
@@ -44,15 +42,13 @@ class Attempts:
         self.last = now
         self._sent.pop(uid, None)
 
-    def send(self, uid: str, estimates: Estimates, passed: Mask) -> None:
-        self._sent[uid] = _Sent(self._cache.fleet.membership, estimates, passed)
+    def send(self, uid: str, passed: Mask) -> None:
+        self._sent[uid] = _Sent(self._cache.fleet.membership, passed)
         if len(self._sent) > MOST_SENT:
             del self._sent[next(iter(self._sent))]
 
-    def estimates_used(self, uid: str) -> Estimates | None:
-        """Those on which filter let the pod through, once, if their rows are still the fleet's."""
-        sent = self._sent.pop(uid, None)
-        return sent.estimates if sent and sent.membership == self._cache.fleet.membership else None
+    def arrived(self, uid: str) -> None:
+        self._sent.pop(uid, None)
 
     def surely_free(self, nodes: Mask) -> Mask:
         """Less those that a pod in flight may have got: among ties, the scheduler need not take our pick."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.holds import max_wait, why_unplanned
+from firstdone.cache.pending import held_until, why_unplanned
 from firstdone.cache.reach import could_take, unoffered
 from firstdone.controller.queue import Queue
 from firstdone.scheduler.reasons import Cause
@@ -37,8 +37,8 @@ class Census:
             if reason := why_unplanned(cache, pod, now):
                 unplanned[reason.cause] += 1
             if queue and queue.is_held(pod) and _is_kept_from_a_gpu(cache, pod):
-                holds.append(now - (cache.history(pod).first_held or now))
-                if now >= max_wait(cache, pod).ends:
+                holds.append(now - (cache.wait_state(pod).first_held or now))
+                if now >= held_until(cache, pod, now):
                     overdue = max(overdue, holds[-1])
             if count % STRIDE == 0:
                 await asyncio.sleep(0)
@@ -51,15 +51,15 @@ class Census:
         for cause in Cause:
             unplanned.add_metric([cause], self._unplanned[cause])
         yield unplanned
-        scale = self._cache.scale
+        scale = self._cache.typical_run
         yield GaugeMetricFamily(
             "firstdone_time_scale_seconds",
-            "The mean run time of recent and running jobs, which ageing follows; 0 until one is seen.",
+            "The median run time of recent jobs; 0 until one has finished.",
             scale or 0,
         )
         yield GaugeMetricFamily(
             "firstdone_default_max_wait_seconds",
-            "How long a pod with no max-wait, deadline or CronJob may be held.",
+            "How long a job of that length may be held, if it has no max-wait, deadline or CronJob.",
             self._cache.settings.default_max_wait(scale),
         )
         if self._queue:

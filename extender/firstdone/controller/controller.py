@@ -18,12 +18,11 @@ from firstdone.cluster.kinds import DRA, NODES, PODS, STORAGE, Related
 from firstdone.cluster.leadership import Leadership
 from firstdone.cluster.mirror import Mirror
 from firstdone.cluster.writer import Write, Writer, annotate
-from firstdone.controller.board import Board
 from firstdone.controller.history_writer import HistoryWriter
 from firstdone.controller.learner import Learner
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.queue import Queue
-from firstdone.controller.replanner import Replanner
+from firstdone.controller.replanner import Board, Replanner
 from firstdone.controller.reporter import Reporter
 from firstdone.kube import keys
 from firstdone.kube.client import Api
@@ -39,7 +38,7 @@ DRAIN_S = 8.0
 
 
 class Controller:
-    """Owns the threads and tasks that keep a snapshot and its board current, from start to shutdown."""
+    """Owns the threads and tasks that keep a cache and its board current, from start to shutdown."""
 
     def __init__(
         self,
@@ -73,6 +72,7 @@ class Controller:
             clock=clock,
             write=self._report,
             learn=self._learner.pod_finished,
+            learn_gone=self._learner.pod_gone,
             history_writer=self._history_writer,
         )
         mirror = Mirror(cache, reporter, clock=clock, busy=lambda: queue.attempts.in_flight > 1)

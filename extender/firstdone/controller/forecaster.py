@@ -6,21 +6,23 @@ for each small read of the snapshot, and a scrape that cannot wait is given the 
 
 import asyncio
 import logging
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from firstdone.cache.cache import Cache
+from firstdone.cache.pending import Reading
 from firstdone.controller.metrics import Metrics
+from firstdone.controller.pacing import Cooldown
 from firstdone.controller.queue import Queue
 from firstdone.controller.recent_scores import LONGEST_LABEL
+from firstdone.controller.replanner import KEPT_ENTRIES, in_a_thread
+from firstdone.forecast.forecast import Forecast
 from firstdone.forecast.idle import Idle, Idleness
-from firstdone.forecast.outlook import FleetChangedError, Outlook, Reading
-from firstdone.forecast.turns import ForecastRow, PodState, waiting
+from firstdone.forecast.rows import ForecastRow, PodState, timetable_of
 from firstdone.scheduler.settings import Mode
 
 log = logging.getLogger(__name__)
@@ -33,8 +35,6 @@ PATIENCE_S = 2.0
 MOMENT_S, REST = 0.2, 10
 # A queue that is deeper than this waits, for a while, until the scheduler has not called for a moment.
 DEEP, LONGEST_DEFERRAL_S = 200, 60.0
-# Memory counts for more here than in a command, and time for less.
-KEPT_ENTRIES = 250_000
 # The `order` label. The second is what `score` mode does: each pod in turn takes the fastest free node.
 _ORDERS = {Mode.PLAN: "plan", Mode.SCORE: "arrival"}
 
@@ -61,14 +61,14 @@ class Forecaster:
         self._cache, self._queue, self._metrics, self._clock = cache, queue, metrics, clock
         self._digest = self._of_no_queue()
         self._task: asyncio.Task[None] | None = None
-        self._rested = 0.0
+        self._rest = Cooldown(lambda took: REST * took * (took > MOMENT_S))
 
     async def refresh(self) -> None:
         if self._task and not self._task.done():
             return
         if not any(pod.gpus for pod in self._cache.pending.values()):
             self._digest = self._of_no_queue()
-        elif time.monotonic() >= self._rested and not self._gives_way():
+        elif self._rest.is_over and not self._gives_way():
             self._task = asyncio.create_task(self._forecast())
             await asyncio.wait([self._task], timeout=PATIENCE_S)
 
@@ -132,36 +132,20 @@ class Forecaster:
         return Digest(self._clock(), Counter(), [], [], 0.0, dict.fromkeys(_ORDERS.values(), 0.0))
 
     async def _forecast(self) -> None:
-        loop, began, task = asyncio.get_running_loop(), time.monotonic(), self._task
-
-        async def call(read: Callable[[], Any]) -> Any:
-            # At shutdown, so that the thread does not go on to the end of the queue.
-            if task and task.cancelling():
-                raise asyncio.CancelledError
-            return read()
-
-        def reading(read: Callable[[], Any]) -> Any:
-            return asyncio.run_coroutine_threadsafe(call(read), loop).result()
-
         try:
-            self._digest = await asyncio.to_thread(_digest, self._cache, self._clock(), reading)
-        except FleetChangedError:
-            pass
+            with self._rest.timed():
+                self._digest = await in_a_thread(partial(_digest, self._cache, self._clock()))
         except Exception:
             log.exception("the forecast failed, so the queue's metrics are as they were")
             self._metrics.errors.labels("forecast").inc()
-        took = time.monotonic() - began
-        self._rested = time.monotonic() + REST * took * (took > MOMENT_S)
 
 
 def _digest(cache: Cache, now: float, reading: Reading) -> Digest:
-    outlook_in = partial(Outlook, cache, now, kept_entries=KEPT_ENTRIES, reading=reading)
-    own = outlook_in()
-    slots, idle = waiting(own)
+    forecast = Forecast(cache, now, kept_entries=KEPT_ENTRIES, reading=reading)
+    _, slots, idle = timetable_of(forecast)
     ends = {
-        order: {uid: turn.end - now for uid, turn in outlook.turns.items() if turn.timed}
+        order: {key: placed.end - now for key, placed in forecast.in_mode(mode).items() if placed.timed}
         for mode, order in _ORDERS.items()
-        for outlook in [own if mode is own.settings.mode else outlook_in(mode=mode)]
     }
     both = set.intersection(*map(set, ends.values()))
     timed, untimed = (

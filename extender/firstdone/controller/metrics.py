@@ -61,16 +61,6 @@ class Metrics:
         self.bad_annotations = Counter(
             "firstdone_bad_annotations", "Warnings given about pods' annotations.", registry=registry
         )
-        self.chosen_seconds = Counter(
-            "firstdone_chosen_seconds",
-            "Time held plus estimated run time, summed over placed pods that end.",
-            registry=registry,
-        )
-        self.baseline_seconds = Counter(
-            "firstdone_baseline_seconds",
-            "The same pods' mean estimate over the nodes first offered: the cost of choosing at random.",
-            registry=registry,
-        )
         self.holds = Histogram(
             "firstdone_hold_duration_seconds",
             "From a pod's first hold to its binding.",

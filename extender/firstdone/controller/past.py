@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.gangs import gang_of
-from firstdone.cache.holds import max_wait, why_left_out
+from firstdone.cache.limits import due, why_left_out
 from firstdone.cache.occupant import Occupant
 from firstdone.cache.repeats import series_work
-from firstdone.cache.timing import recorded_timing
+from firstdone.estimate.seconds import Source
 from firstdone.formats.history import Fate, FinishedPod, StoredGang
 from firstdone.formats.record import Record
 from firstdone.formats.speeds import pod_mark
@@ -56,13 +56,15 @@ def recall_deleted(cache: Cache, occupant: Occupant, now: float) -> FinishedPod:
 def with_record(pod: FinishedPod, record: Record | None) -> FinishedPod:
     if record is None or record.node != pod.node:
         return pod
-    timing = recorded_timing(record)
+    pull = record.terms["pull"].seconds if "pull" in record.terms else 0.0
+    # `cpu-only` is stored where a GPU was ranked by its node's CPU.
+    is_trusted = all(term.source not in ("cpu-only", Source.GUESSED.word) for term in record.terms.values())
     is_timed = "run" in record.terms or bool(pod.work and (pod.work.tokens is not None or pod.work.duration))
     return replace(
         pod,
         ours=True,
         mode=record.mode,
-        estimated_s=round(max(timing.total - timing.pull, 0), 1) if timing.trusted and is_timed else None,
+        estimated_s=round(max(record.total_s - pull, 0), 1) if is_trusted and is_timed else None,
         held_s=round(min(record.held_s, pod.bound - pod.created + 1), 1),
         unplanned=record.unplanned,
     )
@@ -89,8 +91,8 @@ def moments_of(source: PodObject | None, pod: Pod, seen: Occupant | None, now: f
 
 def _past(cache: Cache, pod: Pod, node: str, moments: _Moments, outcome: Fate) -> FinishedPod:
     work = series_work(pod, cache.cron_job_of(pod), cache.settings)
-    if work and work.max_wait is None and not (limit := max_wait(cache, pod)).is_default:
-        work = replace(work, max_wait=max(limit.ends - pod.created, 0.0))
+    if work and work.max_wait is None and (limit := due(cache, pod)) < math.inf:
+        work = replace(work, max_wait=max(limit - pod.created, 0.0))
     created, bound, started, ended = (max(math.floor(max(moments[: n + 1])), 0) for n in range(4))
     gang = gang_of(cache, pod)
     return FinishedPod(

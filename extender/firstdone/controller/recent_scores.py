@@ -28,6 +28,8 @@ class _Ranking(NamedTuple):
     made: float
     tie: float
     nodes: list[str]
+    # What the nodes are compared by.
+    cost: Floats
     seconds: dict[str, Floats]
 
 
@@ -48,25 +50,28 @@ class RecentScores:
         self,
         pod: Pod,
         estimates: Estimates,
+        cost: Floats,
         offered: Mask,
         cache: Cache,
         now: float,
         awaited: tuple[int, float] | None = None,
     ) -> None:
         """`awaited` is the row that a held pod waits for, which was not offered, and the wait."""
-        totals = np.where(offered & estimates.fits, estimates.total, np.inf)
+        totals = np.where(offered & estimates.fits, cost, np.inf)
         if awaited:
             totals[awaited[0]] = -np.inf
         rows = np.fromiter(islice(_best_first(totals), BEST_NODES), np.intp)
         seconds = {name: term.seconds[rows] for name, term in estimates.terms.items()}
-        seconds["total"] = estimates.total[rows]
+        seconds["total"], cost = estimates.total[rows], cost[rows]
         if awaited:
             seconds["wait"] = np.where(rows == awaited[0], awaited[1], 0.0)
-            seconds["total"] += seconds["wait"]
+            seconds["total"], cost = seconds["total"] + seconds["wait"], cost + seconds["wait"]
         key = pod.name[:LONGEST_LABEL], pod.namespace[:LONGEST_LABEL]
         self._by_pod.pop(key, None)
         nodes = [cache.fleet.nodes[row].name for row in rows.tolist()]
-        self._by_pod[key] = _Ranking(pod.uid, now, cache.settings.tie, nodes, seconds)
+        self._by_pod[key] = _Ranking(
+            pod.uid, now, cache.settings.tie, nodes, cost, seconds if estimates.terms else {}
+        )
         if len(self._by_pod) > MOST_DECISIONS:
             del self._by_pod[next(iter(self._by_pod))]
 
@@ -91,7 +96,7 @@ class RecentScores:
             if now - decision.made > LIFE_S:
                 continue
             moment.add_metric(pod, decision.made)
-            marks = scores(decision.seconds["total"], np.ones(len(decision.nodes), np.bool_), decision.tie)
+            marks = scores(decision.cost, np.ones(len(decision.nodes), np.bool_), decision.tie)
             for place, node in enumerate(decision.nodes):
                 if exists(node):
                     score.add_metric([node, *pod], marks[place])

@@ -5,16 +5,20 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.demand import Demand, Plans, Problems, solve
-from firstdone.controller.board import Board
+from firstdone.cache.pending import Reading, take_snapshot
 from firstdone.controller.metrics import Metrics
+from firstdone.controller.pacing import Cooldown
 from firstdone.controller.queue import MANY_PODS, QUIET_S, Queue
+from firstdone.scheduler.plan import Plans, plan
 from firstdone.scheduler.settings import Mode
 from firstdone.workload.pod import Pod
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # How soon a change is noticed.
 TICK_S = 0.05
@@ -26,6 +30,41 @@ REST = 4
 BURST_TICK_S = 0.5
 # While the scheduler tries this many pods for a GPU that has come free, the old plan serves, for a while.
 DEEP, GIVE_WAY_S = 500, 0.5
+# Memory counts for more here than in a command, and time for less.
+KEPT_ENTRIES = 250_000
+
+
+@dataclass
+class Board:
+    """What the background work leaves for requests: the latest plan, and how far it can be relied on."""
+
+    plans: Plans = field(default_factory=dict)
+    # Until the cache is whole, the extender has no opinion.
+    synced: bool = False
+    # False while a watch is failing.
+    is_fresh: Callable[[], bool] = lambda: True
+    can_plan: bool = True
+
+    @property
+    def may_hold(self) -> bool:
+        return self.can_plan and self.is_fresh()
+
+
+async def in_a_thread(work: Callable[[Reading], T], *, gives_way: Callable[[], bool] = lambda: False) -> T:
+    """`work` comes back to the event loop for each small read of the cache, so requests go on meanwhile."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+    async def call(read: Callable[[], Any]) -> Any:
+        while gives_way():
+            await asyncio.sleep(TICK_S)
+        # At shutdown, so that the thread does not go on to the end of the queue.
+        if task and task.cancelling():
+            raise asyncio.CancelledError
+        return read()
+
+    return await asyncio.to_thread(
+        work, lambda read: asyncio.run_coroutine_threadsafe(call(read), loop).result()
+    )
 
 
 class Replanner:
@@ -43,9 +82,11 @@ class Replanner:
     ) -> None:
         self._cache, self._board, self._metrics = cache, board, metrics
         self._clock, self._queue, self._wake = clock, queue, wake
-        self._demand = Demand(cache)
-        self._revision = self._scaled = -1
-        self._planned = self._rested = 0.0
+        self._revision = -1
+        self._rest, self._refresh = (
+            Cooldown(lambda took: min(REST * took, REFRESH_S)),
+            Cooldown(lambda _: REFRESH_S),
+        )
 
     async def run(self) -> None:
         while True:
@@ -65,33 +106,21 @@ class Replanner:
 
     def _is_plain_burst(self) -> bool:
         queue = self._queue
-        return bool(
-            queue
-            and not self._board.plans
-            and len(queue.tickets) > MANY_PODS
-            and queue.in_burst(self._clock())
-        )
-
-    async def _give_way(self, until: float) -> None:
-        await asyncio.sleep(0)
-        while (queue := self._queue) and len(queue.tickets) > DEEP and time.monotonic() < until:
-            if self._clock() - queue.attempts.last > TICK_S:
-                return
-            await asyncio.sleep(TICK_S)
+        is_unplanned = queue is not None and not self._board.plans and len(queue.entries) > MANY_PODS
+        return bool(queue and is_unplanned and queue.in_burst(self._clock()))
 
     async def _replan(self) -> None:
-        queue = self._queue
-        if queue:
-            queue.expire(self._clock())
-        outdated = self._revision != self._cache.revision or time.monotonic() - self._planned > REFRESH_S
-        if self._scaled != self._cache.revision:
-            self._scaled = self._cache.revision
-            self._cache.rescale()
-        if self._cache.settings.mode is Mode.PLAN and outdated and time.monotonic() >= self._rested:
-            self._revision, began = self._cache.revision, time.monotonic()
-            self._board.plans, self._board.can_plan = await self._plan(), True
-            self._planned = time.monotonic()
-            self._rested = self._planned + min(REST * (self._planned - began), REFRESH_S)
+        cache = self._cache
+        if self._queue:
+            self._queue.expire(self._clock())
+        if self._refresh.is_over:
+            with self._refresh.timed():
+                cache.review(self._clock())
+                self._revision = -1
+        if cache.settings.mode is Mode.PLAN and self._revision != cache.revision and self._rest.is_over:
+            with self._rest.timed():
+                self._revision = cache.revision
+                self._board.plans, self._board.can_plan = await self._plan(), True
 
     async def _wake_due(self) -> None:
         if self._queue:
@@ -99,30 +128,27 @@ class Replanner:
                 self._wake(pod)
 
     async def _plan(self) -> Plans:
-        cache, queue = self._cache, self._queue
-        if queue:
-            pods = queue.waiting()
-            if not self._board.is_fresh() or not _needs_a_plan(cache, queue, pods, self._clock()):
-                return {}
-        else:
-            pods = cache.unplaced()
+        cache, queue, now, until = self._cache, self._queue, self._clock(), time.monotonic() + GIVE_WAY_S
+        if queue and not (self._board.is_fresh() and _needs_a_plan(cache, queue, now)):
+            return {}
+
+        def work(reading: Reading) -> Plans:
+            pods = queue.waiting if queue else None
+            return plan(take_snapshot(cache, now, pods=pods, reading=reading, kept_entries=KEPT_ENTRIES), now)
+
+        def is_handing_over() -> bool:
+            is_deep = queue is not None and len(queue.entries) > DEEP and time.monotonic() < until
+            return bool(queue and is_deep and self._clock() - queue.attempts.last <= TICK_S)
+
         with self._metrics.planning.time():
-            now, until = self._clock(), time.monotonic() + GIVE_WAY_S
-            steps = self._demand.gather(pods, now)
-            try:
-                while True:
-                    next(steps)
-                    await self._give_way(until)
-            except StopIteration as done:
-                problems: Problems = done.value
-            return await asyncio.to_thread(solve, problems, now=now, tie=cache.settings.tie)
+            return await in_a_thread(work, gives_way=is_handing_over)
 
 
-def _needs_a_plan(cache: Cache, queue: Queue, pods: list[Pod], now: float) -> bool:
+def _needs_a_plan(cache: Cache, queue: Queue, now: float) -> bool:
     """While there is a GPU for everyone and nobody waits, a plan would only slow the scheduler down."""
     wanted: Counter[str] = Counter()
-    for pod in pods:
+    for pod in queue.waiting():
         if queue.is_held(pod) or pod.scheduling.refused or now - queue.attempts.last > QUIET_S:
             return True
         wanted[pod.gpu_resource] += pod.gpus
-    return any(gpus > cache.ledger.free(resource).sum() for resource, gpus in wanted.items())
+    return any(gpus > cache.usage.free(resource).sum() for resource, gpus in wanted.items())

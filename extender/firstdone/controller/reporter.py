@@ -8,19 +8,25 @@ import msgspec
 import numpy as np
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.holds import why_unplanned
+from firstdone.cache.pending import why_unplanned
 from firstdone.cluster.writer import Write, annotate, node_warning, pod_event
-from firstdone.controller.account import describe, make_record
+from firstdone.controller.account import describe, describe_length, make_record
 from firstdone.controller.history_writer import HistoryWriter
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.queue import Queue
-from firstdone.formats.record import Record
+from firstdone.estimate.arrays import Mask
 from firstdone.kube import keys
+from firstdone.kube.moments import timestamp
 from firstdone.kube.objects import PodObject
+from firstdone.kube.units import some_of
+from firstdone.scheduler.reasons import Reason
+from firstdone.scheduler.settings import Mode
 from firstdone.workload.node import Node
 from firstdone.workload.pod import RESTARTS_FOR_EVER, Pod, pod_uid
 
 log = logging.getLogger(__name__)
+
+_HELD = keys.HELD_SINCE, ""
 
 
 class Reporter:
@@ -35,11 +41,12 @@ class Reporter:
         clock: Callable[[], float],
         write: Callable[[Write], bool],
         learn: Callable[[PodObject], None],
+        learn_gone: Callable[[str], None] = lambda uid: None,
         history_writer: HistoryWriter | None = None,
     ) -> None:
         """`write` returns false when this replica is not the one that writes."""
         self._cache, self._metrics, self._clock = cache, metrics, clock
-        self._queue, self._write, self._learn = queue, write, learn
+        self._queue, self._write, self._learn, self._learn_gone = queue, write, learn, learn_gone
         self._history_writer = history_writer
         self._said: dict[str, set[tuple[str, str]]] = {}
 
@@ -57,43 +64,64 @@ class Reporter:
         self._queue.confirm(pod, self._now)
         if self._cache.is_ours(pod):
             self._warn(pod)
+            self._mark_if_held(pod)
             self._tell_if_unplanned(pod)
 
-    def pod_bound(self, pod: Pod) -> Record | None:
-        pending = self._cache.pending[pod.uid]
-        if self._cache.is_ours(pending):
+    def pod_bound(self, pod: Pod) -> None:
+        cache, pending = self._cache, self._cache.pending[pod.uid]
+        if cache.is_ours(pending):
             self._warn(pending)
         self._said.pop(pod.uid, None)
-        ticket, fleet = self._queue.forget(pod.uid), self._cache.fleet
-        if ticket is None or ticket.offered is None or pod.work is None or pod.node not in fleet.rows:
-            return None
-        offered = np.zeros(len(fleet), np.bool_)
-        offered[: len(ticket.offered)] = ticket.offered
-        held = self._now - ticket.history.first_held if ticket.history.first_held else 0.0
-        estimates = self._queue.attempts.estimates_used(pod.uid) or self._cache.estimate(pod.work, self._now)
-        row = fleet.rows[pod.node]
-        record = make_record(
-            estimates,
-            fleet.nodes,
-            row=row,
-            offered=offered & fleet.present,
-            mode=self._cache.settings.mode,
-            held=held,
-        )
-        if unplanned := why_unplanned(self._cache, ticket.tried or pending, ticket.history.came):
-            record = msgspec.structs.replace(record, unplanned=unplanned.cause.value)
-        self._write(annotate("estimate", pod, keys.ESTIMATE, msgspec.json.encode(record).decode()))
-        message = describe(record, ends=pod.ends, unplanned=unplanned)
-        self._write(pod_event(pod, reason="Estimated", message=message, now=self._now))
+        entry = self._queue.forget(pod.uid)
+        if entry is None or entry.offered is None or pod.node not in cache.fleet.rows:
+            return
+        held = self._now - entry.waited.first_held if entry.waited.first_held else 0.0
+        unplanned = why_unplanned(cache, entry.tried or pending, entry.waited.came)
+        if message := self._account(pod, entry.offered, held, unplanned):
+            self._write(pod_event(pod, reason="Estimated", message=message, now=self._now))
         self._metrics.placements.labels(pod.node).inc()
         if unplanned:
             self._metrics.unplanned_placements.labels(unplanned.cause).inc()
         if held:
             self._metrics.holds.observe(held)
-        if pod.ends and ticket.baseline is not None and not estimates.unknown[row]:
-            self._metrics.chosen_seconds.inc(max(held, 0) + record.total_s)
-            self._metrics.baseline_seconds.inc(ticket.baseline)
-        return record
+
+    def _account(self, pod: Pod, was_offered: Mask, held: float, unplanned: Reason | None) -> str | None:
+        """Writes the pod's estimate, if it has one, and returns the words for its Event."""
+        cache, fleet, estimates = self._cache, self._cache.fleet, self._cache.estimate(pod, self._now)
+        mode, notes = cache.settings.mode, list[str]()
+        if (gang := cache.gang_of(pod)) and gang.size:
+            nodes = {
+                pod.node,
+                *(
+                    cache.occupants[p.uid].node
+                    for p in cache.members.of(gang.key)
+                    if p.uid in cache.occupants
+                ),
+            }
+            notes.append(f"its gang {gang.name}, of {gang.size}, is so far on {some_of(sorted(nodes))}")
+        if not estimates.terms:
+            if not cache.is_a_job(pod) or mode is Mode.SHADOW:
+                return None
+            choice = (
+                "the slowest free GPU that keeps up with its gang"
+                if gang
+                else "the fastest free GPU that suits it"
+            )
+            return "; ".join(
+                [f"{pod.node} has {choice}", unplanned.text if unplanned else "its length is unknown", *notes]
+            )
+        offered = np.zeros(len(fleet), np.bool_)
+        offered[: len(was_offered)] = was_offered
+        row = fleet.rows[pod.node]
+        record = make_record(
+            estimates, fleet.nodes, row=row, offered=offered & fleet.present, mode=mode, held=held
+        )
+        record = msgspec.structs.replace(record, unplanned=unplanned.cause.value if unplanned else None)
+        self._write(annotate("estimate", pod, keys.ESTIMATE, msgspec.json.encode(record).decode()))
+        if self._history_writer:
+            self._history_writer.pod_placed(pod.uid, record)
+        length = describe_length(cache.length_of(pod))
+        return "; ".join(filter(None, [describe(record, ends=pod.ends, unplanned=unplanned), length, *notes]))
 
     def pod_finished(self, pod: PodObject) -> None:
         self._learn(pod)
@@ -102,6 +130,7 @@ class Reporter:
         self._forget(pod_uid(pod))
 
     def pod_gone(self, uid: str) -> None:
+        self._learn_gone(uid)
         if self._history_writer:
             self._history_writer.pod_gone(uid)
         self._forget(uid)
@@ -124,6 +153,15 @@ class Reporter:
         for reason, message in messages:
             if self._say_once(pod, reason, message, warning=True):
                 self._metrics.bad_annotations.inc()
+
+    def _mark_if_held(self, pod: Pod) -> None:
+        """Its status forgets the hold once the GPU is taken, which is when a restarted extender must know."""
+        first = self._cache.wait_state(pod).first_held
+        if not (first and pod.scheduling.may_preempt and pod.priority > self._cache.usage.lowest_priority):
+            return
+        said = self._said.setdefault(pod.uid, set())
+        if _HELD not in said and self._write(annotate("wake", pod, keys.HELD_SINCE, timestamp(first))):
+            said.add(_HELD)
 
     def _tell_if_unplanned(self, pod: Pod) -> None:
         """Only of a pod that has to wait. One that is bound at once hears it with its estimate."""

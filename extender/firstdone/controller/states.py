@@ -3,12 +3,30 @@
 Each transition is a pure function that returns the next state. `queue` decides when one happens.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 # A binding reaches the watch in milliseconds. One that has not by now has failed.
 RESERVATION_S = 3.0
 # How long a free GPU is kept for the pod that the plan gave it to. Enough for a wake and a second's backoff.
 CLAIM_S = 2.5
+# Between two wakes of one pod, so that one that keeps being refused cannot make them loop.
+FIRST_GAP_S, LONGEST_GAP_S = 0.25, 16.0
+
+
+@dataclass(slots=True)
+class Backoff:
+    """The gap doubles with each wake, and starts afresh after a quiet spell."""
+
+    last: float = -math.inf
+    gap: float = FIRST_GAP_S
+
+    def allows(self, now: float) -> bool:
+        return now - self.last >= self.gap
+
+    def note_wake(self, now: float) -> None:
+        gap = FIRST_GAP_S if now - self.last > 2 * LONGEST_GAP_S else self.gap
+        self.last, self.gap = now, min(2 * gap, LONGEST_GAP_S)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +83,6 @@ def last_answer(state: State) -> Waiting | Reserved:
 
 def is_held(state: State) -> bool:
     return isinstance(last_answer(state), Held)
-
-
-def tried(*, held: bool, passed: bool, fit_revision: int, now: float) -> State:
-    """Filter has answered, whatever state the pod was in."""
-    if held:
-        return Held()
-    return reserved(now) if passed else TooBig(fit_revision)
 
 
 def reserved(now: float) -> State:

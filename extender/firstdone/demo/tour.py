@@ -111,8 +111,7 @@ def _prospects(plane: ControlPlane, job: Example) -> list[NodeResult]:
     objects, now = contents.objects_in_cluster(plane.api), time.time()
     source = PriorityClasses(objects.priority_classes, ()).admit(msgspec.convert(job.pod(), PodObject))
     pod = read_pod(source, now=now)
-    assert pod.work
-    return explain(contents.build_cache(objects, Settings(), now), pod, pod.work, now).prospects
+    return explain(contents.build_cache(objects, Settings(), now), pod, now).nodes
 
 
 def _await_placement(api: DictApi, name: str) -> Record:

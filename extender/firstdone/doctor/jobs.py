@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from firstdone.cache.holds import why_unplanned
+from firstdone.cache.pending import why_unplanned
 from firstdone.controller.past import as_it_asked
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, warning

@@ -1,6 +1,6 @@
-"""Asks one snapshot about each subject of `explain`, as if it were the only pod to be added."""
+"""Asks one cache about each subject of `explain`, as if it were the only pod to be added."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,20 +8,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.holds import why_left_out
-from firstdone.cli.common import warn
-from firstdone.cluster.contents import record_on
+from firstdone.cache.repeats import DEFAULT_SCHEDULER
 from firstdone.explain.node_results import Explanation, explain
 from firstdone.explain.pod_times import PodTimes, career_of
 from firstdone.forecast.completions import Completions, play_job
-from firstdone.forecast.outlook import Outlook, gpus_of
-from firstdone.forecast.turns import slot_of
+from firstdone.forecast.forecast import Forecast, gpus_of
+from firstdone.forecast.rows import row_of
 from firstdone.kube import keys
 from firstdone.kube.objects import PodObject, Resources
 from firstdone.kube.priorities import PriorityClasses
 from firstdone.kube.quantities import BadValueError
 from firstdone.manifests.subject import Subject
-from firstdone.scheduler.reasons import Cause
 from firstdone.workload.annotations import pod_values
 from firstdone.workload.node import offers
 from firstdone.workload.pod import RESTARTS_FOR_EVER, Pod, as_pending, pod_uid, read_asking
@@ -54,6 +51,7 @@ class Inquiry:
     flags: Mapping[str, str]
     gpus: int | None
     now: float
+    warn: Callable[[str], None]
 
     def answers(self, subjects: Sequence[Subject]) -> list[Answer]:
         """The one that was most likely meant comes first."""
@@ -87,31 +85,38 @@ class Inquiry:
             raise BadValueError(prefix + error)
         career = None
         if source.spec.node_name and (subject.exists or source.status.phase != "Pending"):
-            slot = slot_of(self._outlook, cache.occupants[uid]) if uid in cache.occupants else None
+            slot = row_of(self._forecast, cache.occupants[uid]) if uid in cache.occupants else None
             career = career_of(source, slot, now)
-        if pod.work is None:
+        if cache.work_of(pod) is None:
             return Answer(subject, skipped=LEFT_ALONE, career=career)
         for warning in self._warnings(subject, source, pod):
-            warn(prefix + warning)
+            self.warn(prefix + warning)
         completions, was = self._completions(subject, pod), cache.pod(uid)
         # It is explained as if it were pending. If it is running, its own GPUs count as free.
+        peers = [self._read(self.classes.admit(each), overridden=overridden) for each in subject.peers]
         if was and not was.node:
             cache.put_pod(pod, now)
         elif was or career:
             cache.remove_pod(uid)
-            pod = replace(pod, created=now)
-        assert pod.work
-        explanation = explain(cache, pod, pod.work, now)
+            pod = replace(pod, created=now, gang=None)
+        added = [each for each in (pod, *peers) if peers and not cache.pod(each.uid)]
+        for each in added:
+            cache.put_pod(each, now)
+        explanation = explain(cache, pod, now)
+        for each in added:
+            cache.remove_pod(each.uid)
         if was:
-            cache.put_pod(was, now, record_on(source))
+            cache.put_pod(was, now)
         return Answer(subject, explanation, None, career, completions)
 
     @cached_property
-    def _outlook(self) -> Outlook:
-        return Outlook(self.cache, self.now, pending=False)
+    def _forecast(self) -> Forecast:
+        return Forecast(self.cache, self.now, pods=list)
 
     def _read(self, source: PodObject, *, overridden: bool = False) -> Pod:
         source, ask = as_pending(source), None
+        if self._is_routed(source):
+            source = replace(source, spec=replace(source.spec, scheduler_name=self.cache.settings.scheduler))
         if overridden:
             flags = {keys.PREFIX + key: value for key, value in self.flags.items()}
             annotations = (source.metadata.annotations or {}) | flags
@@ -122,9 +127,19 @@ class Inquiry:
             source = replace(source, spec=spec)
             if self.gpus and not any(node.allocatable.get(resource) for node in self.cache.fleet.nodes):
                 ask = Ask(resource, self.gpus, Selection()) if self.cache.devices.models else None
-        pod = read_asking(source, ask, now=self.now, scheduler=source.spec.scheduler_name, previous=None)
+        ends = bool((old := self.cache.pod(pod_uid(source))) and old.gang and not old.lasting)
+        pod = read_asking(
+            source, ask, now=self.now, scheduler=source.spec.scheduler_name, previous=None, ends=ends
+        )
         # With no source, the snapshot keeps the ask that it has been given.
         return self.cache.informed(replace(pod, source=None) if ask else pod)
+
+    def _is_routed(self, source: PodObject) -> bool:
+        """A manifest that names no scheduler is explained as in a namespace with the label."""
+        has_opted_out = (source.metadata.labels or {}).get(keys.SCHEDULE) == "false"
+        return (
+            source.spec.scheduler_name == DEFAULT_SCHEDULER and not has_opted_out and not source.metadata.uid
+        )
 
     def _warnings(self, subject: Subject, source: PodObject, pod: Pod) -> Iterator[str]:
         if subject.problem:
@@ -132,8 +147,9 @@ class Inquiry:
         if self.classes.lacks(source):
             name = source.spec.priority_class_name
             yield f"the PriorityClass {name} is not known, so the pod is taken to outrank all others"
-        if pod.scheduler != (ours := self.cache.settings.scheduler):
-            yield f"the pod goes to {pod.scheduler}; set schedulerName: {ours} to use this"
+        if (named := source.spec.scheduler_name) != (ours := self.cache.settings.scheduler):
+            label = f", or label its namespace {keys.SCHEDULE}=true," * (named == DEFAULT_SCHEDULER)
+            yield f"the pod goes to {named}; set schedulerName: {ours}{label} to use this"
         if pod.scheduling.restarts_by_mistake:
             yield RESTARTS_FOR_EVER
         yield from pod.scheduling.warnings
@@ -142,14 +158,8 @@ class Inquiry:
 
     def _completions(self, subject: Subject, pod: Pod) -> Completions | None:
         """The pods of a gang are no completions: they end together, or never start."""
-        left_out = why_left_out(self.cache, pod)
-        if (
-            subject.completions < 2
-            or not (pod.gpus and pod.ends)
-            or (left_out and left_out.cause is Cause.GANG)
-        ):
+        if subject.completions < 2 or not (pod.gpus and pod.ends) or subject.peers or self.cache.gang_of(pod):
             return None
-        self.cache.rescale()
         return play_job(
             self.cache,
             pod,

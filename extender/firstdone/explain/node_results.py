@@ -1,34 +1,43 @@
 """Everything that would decide one pod's placement, node by node."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.choice import Choice, choose, expected_waits, is_scored
-from firstdone.cache.demand import plan_snapshot
-from firstdone.cache.holds import max_wait, why_unplanned
-from firstdone.cache.obstacles import obstacles
-from firstdone.cache.reach import favoured, with_room
-from firstdone.controller.account import recorded_terms
-from firstdone.estimate.arrays import Floats, Mask
+from firstdone.cache.limits import is_scored
+from firstdone.cache.pending import pending_pod, snapshot_around, take_snapshot
+from firstdone.cache.reach import obstacles, unsound, with_room
+from firstdone.controller.account import describe_hold, recorded_terms
+from firstdone.estimate.arrays import Mask
+from firstdone.estimate.learned.lengths import Length, Rung
 from firstdone.estimate.memory import misfit_reason
-from firstdone.estimate.totals import Estimates
-from firstdone.forecast.outlook import JobPods, Outlook
+from firstdone.forecast.forecast import Forecast
 from firstdone.formats.record import RecordedTerm
-from firstdone.kube.keys import WAITING
-from firstdone.kube.units import duration
+from firstdone.kube.units import duration, some_of
+from firstdone.scheduler.candidates import favoured, node_costs
+from firstdone.scheduler.decide import decide, expected_waits
+from firstdone.scheduler.holds import hold_until, why_unplanned
+from firstdone.scheduler.plan import plan
 from firstdone.scheduler.reasons import Cause, Reason
 from firstdone.scheduler.scores import scores
 from firstdone.workload.pod import Pod
 from firstdone.workload.workload import Workload
 
-# A sentence names this many nodes, and counts the rest.
-NAMED = 3
 _ENDLESS = "pods that are not expected to end"
+
+
+class Exclusion(NamedTuple):
+    """Why a node is out."""
+
+    text: str
+    # It would do, but for the pods that it has; and those are not expected to leave.
+    busy: bool = False
+    for_good: bool = False
 
 
 @dataclass(frozen=True)
@@ -36,16 +45,20 @@ class NodeResult:
     """The pod's future on one node."""
 
     name: str
-    # Why the node is out.
-    reason: str | None = None
+    excluded: Exclusion | None = None
     score: int = 0
     wait: float = 0.0
     terms: dict[str, RecordedTerm] = field(default_factory=dict)
+    # inf where nothing says how long it runs.
     total: float = math.inf
     low: float = math.inf
     high: float = math.inf
     # Like this one, that have finished on the node.
     jobs: int = 0
+
+    @property
+    def reason(self) -> str | None:
+        return self.excluded.text if self.excluded else None
 
 
 @dataclass(frozen=True)
@@ -54,133 +67,181 @@ class Explanation:
 
     work: Workload
     # Best first.
-    prospects: list[NodeResult]
-    # The nodes that filter would pass now, in plan mode.
+    nodes: list[NodeResult]
+    # The nodes that filter would pass now, in plan mode. For a gang, those of all its members.
     passed: list[str]
     verdict: str
     # None if the plan orders the pod and may hold it.
     unplanned: Reason | None
-    # How long jobs run here, if any has been seen, and how long after its creation this pod may be held.
-    scale: float | None
+    length: Length
+    # How long jobs have run here, if any has, and how long after its creation this pod may be held.
+    typical_run: float | None
     max_wait: float
+    # For a gang: a node for each member, if any are in sight.
+    gang: list[str] | None = None
+
+    @property
+    def rung(self) -> str | None:
+        """What its length rests on."""
+        if not self.length.is_known:
+            return None
+        return "series" if self.work.series and self.length.rung is Rung.LEARNED else self.length.rung.value
 
 
-def explain(cache: Cache, pod: Pod, work: Workload, now: float) -> Explanation:
-    nodes, plans = cache.fleet.nodes, plan_snapshot(cache, now)
-    estimates = cache.estimate(work, now)
-    reasons: dict[int, str] = {}
-    for reason, rows in _obstacles(cache, pod, work):
-        reasons = dict.fromkeys(np.flatnonzero(rows).tolist(), reason) | reasons
-    offered = with_room(cache, pod)
-    for reason, rows in _dead_ends(cache, pod, offered & estimates.fits):
-        reasons = dict.fromkeys(np.flatnonzero(rows).tolist(), reason) | reasons
-    waits = expected_waits(cache, pod, estimates, plans, offered=offered, now=now)
-    choice = choose(cache, pod, estimates, plans, offered=offered, now=now)
-    if not choice.passed.any():
-        waits, choice = _behind_the_whole_queue(cache, pod, estimates, waits, choice, now)
-    for row in cache.fleet.rows.values():
-        if not estimates.fits[row] and (row not in reasons or "in use" in reasons[row]):
-            reasons[row] = misfit_reason(estimates.work, float(estimates.memory[row]))
-        elif waits[row] == np.inf:
-            reasons.setdefault(row, f"its GPUs go to {_ENDLESS}")
-    usable = cache.fleet.present
-    usable[list(reasons)] = False
-    marks = scores(np.where(usable, waits, 0) + estimates.total, usable, cache.settings.tie)
-    marks *= is_scored(pod)
+def explain(cache: Cache, pod: Pod, now: float) -> Explanation:
+    return _Question(cache, pod, now).answer()
 
-    def prospect(row: int) -> NodeResult:
-        if row in reasons:
-            return NodeResult(nodes[row].name, reasons[row])
-        wait, (low, high) = float(waits[row]), estimates.bounds(row)
-        total = wait + float(estimates.total[row])
-        terms, jobs = recorded_terms(estimates, row), estimates.jobs(row)
-        return NodeResult(
-            nodes[row].name, None, int(marks[row]), wait, terms, total, wait + low, wait + high, jobs
+
+class _Question:
+    """Asks the engine as filter would, and then the forecast for a pod that has to wait."""
+
+    def __init__(self, cache: Cache, pod: Pod, now: float) -> None:
+        self._cache, self._pod, self._now, self._names = (
+            cache,
+            pod,
+            now,
+            [node.name for node in cache.fleet.nodes],
+        )
+        self._estimates, self._offered = cache.estimate(pod, now), with_room(cache, pod)
+        self._entry = entry = pending_pod(cache, pod, now, self._offered)
+        self._snapshot, plans = snapshot_around(cache, pod, now), plan(take_snapshot(cache, now), now)
+        self._decision = decide(self._snapshot, plans, entry, self._offered, now)
+        self._waits = expected_waits(self._snapshot, plans, entry, self._offered, now)
+        own = plans[entry.resource].booked.get(entry.key, ()) if entry.resource in plans else ()
+        self._members = [booking.row for booking in own] if entry.size > 1 else None
+        self._stuck: str | None = None
+        if not self._decision.passed.any() and pod.gpus and cache.pending.keys() - {pod.uid}:
+            self._behind_the_whole_queue()
+
+    def answer(self) -> Explanation:
+        cache, entry, now, excluded = self._cache, self._entry, self._now, self._exclusions()
+        usable = cache.fleet.present
+        usable[list(excluded)] = False
+        costs = np.where(usable, self._waits + node_costs(self._snapshot, entry, now), np.inf)
+        marks = scores(costs, usable, cache.settings.tie) * is_scored(cache, self._pod)
+        rows = sorted(cache.fleet.rows.values(), key=lambda row: (costs[row], self._names[row]))
+        nodes = [
+            NodeResult(self._names[row], excluded[row])
+            if row in excluded
+            else self._result(row, int(marks[row]))
+            for row in rows
+        ]
+        passing = self._decision.passed.copy()
+        passing[self._members if self._members and passing.any() else []] = True
+        passed, unplanned = (
+            [self._names[row] for row in rows if passing[row]],
+            why_unplanned(self._snapshot, entry, now),
+        )
+        return Explanation(
+            self._estimates.work,
+            nodes,
+            passed,
+            self._verdict(nodes, passed, unplanned),
+            unplanned,
+            self._snapshot.length(entry),
+            cache.typical_run,
+            max(hold_until(self._snapshot, entry) - entry.created, 0),
+            None if self._members is None else [self._names[row] for row in self._members],
         )
 
-    prospects = sorted(map(prospect, cache.fleet.rows.values()), key=lambda each: (each.total, each.name))
-    passed = [each.name for each in prospects if choice.passed[cache.fleet.rows[each.name]]]
-    unplanned = why_unplanned(cache, pod, now)
-    verdict = _verdict(pod, choice, prospects, passed, unplanned)
-    limit = max(max_wait(cache, pod).ends - pod.created, 0)
-    return Explanation(estimates.work, prospects, passed, verdict, unplanned, cache.scale, limit)
+    def _result(self, row: int, score: int) -> NodeResult:
+        estimates, wait = self._estimates, float(self._waits[row])
+        if not estimates.terms:
+            return NodeResult(self._names[row], None, score, wait)
+        times = (wait + each for each in (float(estimates.total[row]), *estimates.bounds(row)))
+        total, low, high = times
+        terms = recorded_terms(estimates, row)
+        return NodeResult(self._names[row], None, score, wait, terms, total, low, high, estimates.jobs(row))
 
-
-def _behind_the_whole_queue(
-    cache: Cache, pod: Pod, estimates: Estimates, waits: Floats, choice: Choice, now: float
-) -> tuple[Floats, Choice]:
-    """One plan sees only the front of the queue, in the order that it now has. The forecast sees the rest."""
-    if not pod.gpus or all(each.uid == pod.uid for each in cache.pending.values()):
-        return waits, choice
-    if pod.uid not in cache.pending:
+    def _behind_the_whole_queue(self) -> None:
+        """One plan sees only the front of the queue, in its present order. The forecast sees the rest."""
+        cache, pod, now, waits, hold = self._cache, self._pod, self._now, self._waits, self._decision.hold
         # kube-scheduler tries it after the pods that are there already, although a file may not date those.
-        pod = replace(pod, created=math.nextafter(pod.created, math.inf))
-    outlook = Outlook(cache, now, job=JobPods([pod], 1))
-    if outlook.pending[pod.uid].entrant is None:
-        return waits, choice
-    if (turn := outlook.turns.get(pod.uid)) is None or outlook.waits is None:
-        return np.where(waits > 0, np.inf, waits), choice
-    if (wait := turn.start - now) == 0 or math.isclose(waits[turn.row], wait, rel_tol=0.01):
-        return waits, choice
-    waits = np.where(waits > 0, outlook.waits, 0)
-    waits[turn.row], done = wait, duration(wait + estimates.total[turn.row])
-    hold = f"{WAITING} {duration(wait)} for {outlook.names[turn.row]}: done in {done}"
-    return waits, choice._replace(hold=choice.hold and hold)
-
-
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")
-
-
-def _obstacles(cache: Cache, pod: Pod, work: Workload) -> Iterator[tuple[str, Mask]]:
-    """Each reason why kube-scheduler would refuse a node even after a wait, and the nodes it applies to."""
-    ledger = cache.ledger
-    yield from obstacles(cache, pod)
-    needs_no_wait = ledger.has_room(work.gpu_resource, work.gpus)
-    for resource, amount in pod.requests.items():
-        yield (
-            f"its {resource} is in use by {_ENDLESS}",
-            ~ledger.will_have_room(resource, amount),
+        new = (
+            [] if pod.uid in cache.pending else [replace(pod, created=math.nextafter(pod.created, math.inf))]
         )
-        yield f"too much of its {resource} is in use", needs_no_wait & ~ledger.has_room(resource, amount)
+        forecast = Forecast(cache, now, pods=lambda: [*cache.unplaced(), *new], watched=self._entry.key)
+        if (entry := forecast.entries.get(pod.uid)) is None:
+            return
+        if (placed := forecast.placements.get(entry.key)) is None or placed.chances is None:
+            self._waits = np.where(waits > 0, np.inf, waits)
+            self._stuck = forecast.why_stuck(pod, entry) if entry.size > 1 else None
+            return
+        row, wait = placed.rows[0], placed.start - now
+        if wait and not math.isclose(waits[row], wait, rel_tol=0.01):
+            self._waits = np.where(waits > 0, np.maximum(placed.chances - now, wait), 0)
+            self._waits[list(placed.rows)] = wait
+            self._members = list(placed.rows) if entry.size > 1 else None
+            hold = hold and hold._replace(awaited=row, wait=wait, done=placed.end - now)
+            self._decision = self._decision._replace(hold=hold)
 
+    def _exclusions(self) -> dict[int, Exclusion]:
+        found: dict[int, Exclusion] = {}
+        for exclusion, rows in self._rules():
+            found = dict.fromkeys(np.flatnonzero(rows).tolist(), exclusion) | found
+        for row in self._cache.fleet.rows.values():
+            if not self._estimates.fits[row] and (row not in found or found[row].busy):
+                found[row] = Exclusion(
+                    misfit_reason(self._estimates.work, float(self._estimates.memory[row]))
+                )
+            elif self._waits[row] == np.inf:
+                found.setdefault(row, Exclusion(f"its GPUs go to {_ENDLESS}", busy=True, for_good=True))
+        return found
 
-def _dead_ends(cache: Cache, pod: Pod, free: Mask) -> Iterator[tuple[str, Mask]]:
-    """The nodes that kube-scheduler accepts but where the pod would not start, unless it has no other."""
-    others = ~favoured(cache, pod, free)
-    yield "it is not Ready", others & ~cache.ledger.ready
-    if (attached := cache.storage.attached(pod)) is not None:
-        yield "the pod's ReadWriteOnce claim is mounted on another node", others & ~attached
+    def _rules(self) -> Iterator[tuple[Exclusion, Mask]]:
+        """Each reason why the pod would not have a node even after a wait, and the nodes it applies to."""
+        cache, pod, usage = self._cache, self._pod, self._cache.usage
+        yield from ((Exclusion(text), rows) for text, rows in obstacles(cache, pod))
+        needs_no_wait = usage.has_room(pod.gpu_resource, pod.gpus)
+        for resource, amount in pod.requests.items():
+            never = ~usage.has_room(resource, amount, later=True)
+            yield Exclusion(f"its {resource} is in use by {_ENDLESS}", busy=True, for_good=True), never
+            lacking = needs_no_wait & ~usage.has_room(resource, amount)
+            yield Exclusion(f"too much of its {resource} is in use", busy=True), lacking
+        # kube-scheduler accepts these, but the pod goes there only if it has no other.
+        others = ~favoured(self._snapshot, self._entry, self._offered & self._estimates.fits)
+        yield Exclusion("it is not Ready"), others & ~usage.ready
+        yield from ((Exclusion(text), others & rows) for text, rows in unsound(cache, pod, self._now))
 
-
-def _verdict(
-    pod: Pod, choice: Choice, prospects: list[NodeResult], passed: list[str], unplanned: Reason | None
-) -> str:
-    best = prospects[0] if prospects and prospects[0].reason is None else None
-    if choice.hold:
-        return f"Held, {choice.hold}."
-    if best is None:
-        if busy := [each.name for each in prospects if each.reason and each.reason.endswith(_ENDLESS)]:
-            return (
-                f"Its start is unknown: on {some_of(busy)} it is behind servers, or pods of unknown length."
-            )
-        return "No node can take it."
-    if not passed:
-        return f"No GPU is free. It would finish first on {best.name}, in about {duration(best.total)}."
-    names = some_of(passed)
-    if not pod.ends:
-        steering = (
-            f"scores favour {passed[0]}" if is_scored(pod) else "it asks to be spread, so gets no scores"
+    def _verdict(self, nodes: list[NodeResult], passed: list[str], unplanned: Reason | None) -> str:
+        best = nodes[0] if nodes and not nodes[0].excluded else None
+        if self._stuck:
+            return f"It is stuck: {self._stuck}."
+        if hold := self._decision.hold:
+            return f"Held, {describe_hold(hold, self._cache.fleet.nodes)}."
+        if best is None:
+            if busy := [each.name for each in nodes if each.excluded and each.excluded.for_good]:
+                behind = "servers, or pods of unknown length"
+                return f"Its start is unknown: on {some_of(busy)} it is behind {behind}."
+            return "No node can take it."
+        if not passed and best.total == math.inf:
+            return f"No GPU is free. It should start on {best.name} in about {duration(best.wait)}."
+        if not passed:
+            return f"No GPU is free. It would finish first on {best.name}, in about {duration(best.total)}."
+        if not self._entry.ends:
+            steering = self._steering(passed)
+            return f"It is not expected to end, so any free node that fits may take it; {steering}."
+        names = some_of(passed)
+        if self._members:
+            return f"Its gang of {self._entry.size} starts together on {names}."
+        text = (
+            f"Goes to {names}"
+            if len(passed) == 1
+            else f"A tie of {names}: the scheduler's other criteria decide"
         )
-        return f"It is not expected to end, so any free node that fits may take it; {steering}."
-    text = (
-        f"Goes to {names}."
-        if len(passed) == 1
-        else f"A tie of {names}: the scheduler's other criteria decide."
-    )
-    if unplanned and unplanned.cause is Cause.VOLUME:
-        return f"{text} But Kubernetes binds it only once its claims exist."
-    if best.name not in passed and best.wait:
+        if unplanned and unplanned.cause is Cause.VOLUME:
+            return f"{text}. But Kubernetes binds it only once its claims exist."
+        if best.total == math.inf:
+            return f"{text}. With no length to go by, it takes the fastest free GPU that suits it."
+        if best.name in passed:
+            return f"{text}."
+        if not best.wait:
+            return f"{text}. It leaves {best.name} to jobs that need it more."
         why = unplanned.text if unplanned else "the gain is too uncertain"
-        text += f" It does not wait for {best.name}: {why}."
-    return text
+        return f"{text}. It does not wait for {best.name}: {why}."
+
+    def _steering(self, passed: list[str]) -> str:
+        if is_scored(self._cache, self._pod):
+            return f"scores favour {passed[0]}"
+        asked = self._pod.work and self._pod.work.annotated
+        return f"it {'asks to be spread' if asked else 'has no annotations'}, so gets no scores"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from firstdone.cluster.contents import record_on
-from firstdone.forecast.turns import ForecastRow
+from firstdone.forecast.rows import ForecastRow
 from firstdone.formats.record import Record
 from firstdone.kube.objects import PodObject
 from firstdone.kube.units import duration

@@ -1,14 +1,15 @@
 """When the last pod of a Job ends, although only a few of its pods exist at a time."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from firstdone.cache.cache import Cache
-from firstdone.forecast.outlook import JobPods, Outlook
+from firstdone.cache.pending import pending_pod, take_snapshot
+from firstdone.scheduler.play import play
+from firstdone.scheduler.pods import PendingPod
 from firstdone.workload.pod import Pod
 
 # At least this many pods are played out, or four rounds of a wide Job, up to the most. The rest are taken
@@ -36,18 +37,26 @@ def play_job(
     if not parallelism:
         return Completions(count, parallelism, None, {})
     played = max(min(count, max(PLAYED, ROUNDS * parallelism), MOST_PLAYED), len(made))
-    pods = list(filter(None, map(cache.pod, made)))
-    at_once = max(parallelism, len(pods))
-    pods += [replace(like, uid=f"{like.uid}#{n:05}", created=now) for n in range(played - len(pods))]
-    outlook = Outlook(cache, now, job=JobPods(pods, at_once))
-    turns = [outlook.turns[pod.uid] for pod in pods if pod.uid in outlook.turns]
-    ends = sorted(
-        [*(turn.end for turn in turns), *(outlook.ends.get(pod.uid, math.inf) for pod in pods if pod.node)]
+    existing, snapshot = list(filter(None, map(cache.pod, made))), take_snapshot(cache, now)
+    unmade = deque(f"{like.uid}#{number:05}" for number in range(played - len(existing)))
+    keys, template = {*(pod.uid for pod in existing), *unmade}, pending_pod(cache, like, now)
+
+    def make(moment: float) -> PendingPod:
+        return replace(
+            template, key=unmade.popleft(), created=moment, due=template.due + moment - like.created
+        )
+
+    first = [make(now) for _ in range(min(parallelism - len(existing), len(unmade)))]
+    placements = play(
+        snapshot, now, arrivals=first, successor=lambda key, at: make(at) if unmade and key in keys else None
     )
-    nodes = Counter([*(pod.node for pod in pods if pod.node), *(outlook.names[turn.row] for turn in turns)])
+    placed, running = [placements[key] for key in keys & placements.keys()], snapshot.usage.ends(now)
+    bound = [pod for pod in existing if pod.node]
+    ends = sorted([*(each.end for each in placed), *(running.get(pod.uid, math.inf) for pod in bound)])
+    names = [*(pod.node for pod in bound), *(cache.fleet.nodes[each.rows[0]].name for each in placed)]
+    nodes = dict(Counter(sorted(names)).most_common())
     if len(ends) < played or ends[-1] == math.inf:
-        return Completions(count, parallelism, None, dict(nodes.most_common()))
+        return Completions(count, parallelism, None, nodes)
     half = played // 2
     rest = (count - played) * (ends[-1] - ends[-1 - half]) / half if count > played else 0.0
-    cut_short = not all(turn.timed for turn in turns)
-    return Completions(count, parallelism, ends[-1] + rest - now, dict(nodes.most_common()), cut_short)
+    return Completions(count, parallelism, ends[-1] + rest - now, nodes, not all(e.timed for e in placed))

@@ -32,6 +32,6 @@ MODELS = PROBE_PREFIX + "models"
 
 # These begin the reason for a hold, which kube-scheduler copies into the pod's status.
 REASON_PREFIX = "firstdone: "
-WAITING = "waiting about"
+WAITING = "waiting"
 
 GPU_RESOURCE = "nvidia.com/gpu"

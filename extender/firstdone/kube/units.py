@@ -1,5 +1,10 @@
 """Times and counts as people read them."""
 
+from collections.abc import Sequence
+
+# A sentence names this many nodes, and counts the rest.
+NAMED = 3
+
 # Past this many of a unit, the next unit reads better.
 _MOST_OF_A_UNIT = 100
 _UNITS = (("s", 1.0), ("min", 60.0), ("h", 3600.0), ("days", 86_400.0))
@@ -21,3 +26,7 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")

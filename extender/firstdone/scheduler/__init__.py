@@ -1,4 +1,4 @@
-"""Decides where a pod may go now, from a snapshot of the cluster and the pod's estimate.
+"""The engine. `plan` books the pending pods, `decide` answers for one, and `play` runs both on virtual time.
 
-`choice` is the place to start: filter and `explain` both ask it. It is pure, and the time is passed in.
+It reads a `Snapshot` and nothing of Kubernetes, and the time is passed in, so every command runs this code.
 """

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from firstdone.estimate.arrays import Floats, Ints
-from firstdone.scheduler.backlog import Job, ageing
+from firstdone.scheduler.candidates import Candidate
 from firstdone.scheduler.timeline import Timeline
 
 # Each job proposes this many lanes, and each lane gets this many more places than a greedy schedule fills.
@@ -24,7 +24,7 @@ SPARE_PLACES = 3
 FAVOUR = 1e-4
 
 
-def assign(jobs: Sequence[Job], timeline: Timeline, *, now: float) -> list[tuple[Job, int]]:
+def assign(jobs: Sequence[Candidate], timeline: Timeline) -> list[tuple[Candidate, int]]:
     """A node for each job that can get one, in the order they would start. `jobs` are in queue order."""
     rows, waits = _lanes(jobs, timeline)
     jobs = [job for job in jobs if np.isfinite(job.seconds[rows]).any()]
@@ -32,9 +32,9 @@ def assign(jobs: Sequence[Job], timeline: Timeline, *, now: float) -> list[tuple
         return []
     seconds = np.array([job.seconds[rows] for job in jobs])
     favour = np.linspace(1 + FAVOUR, 1, len(jobs))[:, None]
-    weight = favour * [[ageing(job, now)] for job in jobs]
-    own = (waits + FAVOUR * np.arange(len(rows)) + seconds) * favour
-    # What a job costs each one behind it: less if it is older than the rest, which moves it forward.
+    weight = favour * [[job.weight or 1.0] for job in jobs]
+    own = (waits + FAVOUR * np.arange(len(rows)) + [job.cost[rows] for job in jobs]) * favour
+    # What a job costs each one behind it: less if the order favours it, which moves it forward.
     delay = np.where(np.isfinite(seconds), seconds, 0) * (weight.mean() / weight)
 
     lane, behind = _places(own, delay)
@@ -48,14 +48,14 @@ def assign(jobs: Sequence[Job], timeline: Timeline, *, now: float) -> list[tuple
     return [(jobs[index], int(rows[lane[index]])) for index in np.argsort(starts, kind="stable")]
 
 
-def _lanes(jobs: Sequence[Job], timeline: Timeline) -> tuple[Ints, Floats]:
+def _lanes(jobs: Sequence[Candidate], timeline: Timeline) -> tuple[Ints, Floats]:
     """The node and the wait of each lane worth considering: the jobs take turns to name their best."""
     gpus = jobs[0].gpus
     next_wait = timeline.waits(gpus).copy()
     named: Counter[int] = Counter()
     rows, waits = [], []
     for job in [*jobs] * LANES_A_JOB:
-        finish = next_wait + job.seconds
+        finish = next_wait + job.cost
         row = int(finish.argmin())
         if finish[row] < np.inf:
             rows.append(row)

@@ -3,25 +3,24 @@
 import numpy as np
 
 from firstdone.estimate.arrays import Floats, Mask
-from firstdone.scheduler.backlog import (
-    Job,
-    may_hold,
-)
+from firstdone.scheduler.candidates import Candidate
 
 # Waiting for a GPU that is due after `max-wait` is a bet that it comes early. It is made only if losing
 # costs no more than a tie, or than kube-scheduler's own longest backoff between two tries of a pod.
 SCHEDULER_BACKOFF_S = 10.0
 
 
-def best_node(job: Job, waits: Floats, *, now: float) -> int | None:
-    """The node that would finish the job first; if it may not be held, of those that come free first."""
-    finish = waits + job.seconds
-    if not may_hold(job, now):
+def best_node(job: Candidate, waits: Floats, *, now: float) -> int | None:
+    """The node that would finish the job first; if it may not wait, of those that come free first."""
+    finish = waits + job.cost
+    if not job.may_idle(now):
         finish[waits > waits.min(where=finish < np.inf, initial=np.inf)] = np.inf
     return int(finish.argmin()) if finish.min(initial=np.inf) < np.inf else None
 
 
-def rather_than_wait(job: Job, free: Mask, aim: int, wait: float, *, now: float, tie: float) -> int | None:
+def rather_than_wait(
+    job: Candidate, free: Mask, aim: int, wait: float, *, now: float, tie: float
+) -> int | None:
     """The job's best free node, unless waiting for `aim` clearly beats every free node."""
     (rows,) = free.nonzero()
     if not len(rows):
@@ -31,11 +30,11 @@ def rather_than_wait(job: Job, free: Mask, aim: int, wait: float, *, now: float,
     left = job.hold_until - now
     hopeful = wait < left or left <= max(tie * float(seconds.min()), SCHEDULER_BACKOFF_S)
     pays = hopeful and (wait + job.seconds[aim] < seconds / margin).all()
-    if may_hold(job, now) and pays and job.idled < stake(job, free, aim):
+    if job.may_idle(now) and pays and job.pod.idled < stake(job, free, aim):
         return None
-    return int(rows[seconds.argmin()])
+    return int(rows[job.cost[rows].argmin()])
 
 
-def stake(job: Job, free: Mask, aim: int) -> float:
+def stake(job: Candidate, free: Mask, aim: int) -> float:
     """The most that waiting for `aim` could save, and so the most that may be spent beside an idle GPU."""
     return float(job.seconds.min(where=free, initial=np.inf) - job.seconds[aim])

@@ -1,11 +1,12 @@
-"""Why a pod is not planned."""
+"""Why a pod is not planned, and why one is held."""
 
-from enum import StrEnum
+import math
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 
 class Cause(StrEnum):
-    """The `reason` label of `firstdone_unplanned_pods`. docs/holding.md says what to do about each."""
+    """The `reason` label of `firstdone_unplanned_pods`. docs/scheduling.md says what to do about each."""
 
     NO_ANNOTATIONS = "no-annotations"
     NO_TOKENS = "no-tokens"
@@ -36,3 +37,31 @@ class Reason(NamedTuple):
     def is_news(self) -> bool:
         """Worth an Event. The rest are what the user asked for."""
         return self.cause not in (Cause.MAX_WAIT, Cause.GATED, Cause.NO_GPU)
+
+
+class HoldCause(Enum):
+    """Why a pod takes none of the free nodes that it fits."""
+
+    # A busy node would finish it sooner.
+    FASTER = auto()
+    # The free node is dead, or failing, or cannot attach its volume.
+    UNSOUND = auto()
+    AHEAD = auto()
+    # A held pod of higher priority turned the node down, and could evict this one from it.
+    PRIORITY = auto()
+    # Its gang lacks members, or GPUs for all of them.
+    MEMBERS = auto()
+    GANG = auto()
+
+
+class Hold(NamedTuple):
+    """A cause, with its particulars. Nodes are rows of the fleet, and times are seconds from now."""
+
+    cause: HoldCause
+    # The best node that it turns down, and its time there.
+    free: int
+    there: float
+    # The node that it waits for, if any is expected to have room, and when it would start and end there.
+    awaited: int | None = None
+    wait: float = math.inf
+    done: float = math.inf

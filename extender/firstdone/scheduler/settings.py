@@ -5,12 +5,11 @@ from enum import StrEnum
 
 from firstdone.estimate.estimator import DEFAULT_TIE, DEFAULT_TOKENS
 from firstdone.kube.keys import SCHEDULER_NAME
-from firstdone.scheduler.scale import MAX_WAIT_SCALES
 from firstdone.workload.resources import is_gpu_resource
 
 AUTO = "auto"
-# `auto` is never less, so that a few very short jobs do not end the holds of all others.
-LEAST_AUTO_WAIT_S = 3600.0
+# `auto` is this many times the pod's own run, so no other pod can lengthen it, and at least an hour.
+AUTO_RUNS, LEAST_AUTO_WAIT_S = 36, 3600.0
 
 
 class Mode(StrEnum):
@@ -44,7 +43,8 @@ class Settings:
     def is_gpu_driver(self, name: str) -> bool:
         return name in self.gpu_names or (name.startswith("gpu.") and name not in self.other_names)
 
-    def default_max_wait(self, scale: float | None) -> float:
+    def default_max_wait(self, run: float | None) -> float:
+        """For a job that takes so many seconds on its best node."""
         if self.max_wait is not None:
             return self.max_wait
-        return max(MAX_WAIT_SCALES * (scale or 0), LEAST_AUTO_WAIT_S)
+        return max(AUTO_RUNS * (run or 0), LEAST_AUTO_WAIT_S)

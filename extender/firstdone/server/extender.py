@@ -6,18 +6,26 @@ from functools import cached_property, partial
 from itertools import compress
 from typing import TypeVar
 
+import numpy as np
+
 from firstdone.cache.cache import Cache
-from firstdone.cache.choice import Choice, choose, is_scored
-from firstdone.cache.holds import max_wait
-from firstdone.cache.preemption import came_during_hold
-from firstdone.cache.reach import favoured
-from firstdone.controller.board import Board
+from firstdone.cache.limits import is_scored
+from firstdone.cache.pending import pending_pod, snapshot_around
+from firstdone.controller.account import describe_hold
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.queue import Queue
+from firstdone.controller.replanner import Board
+from firstdone.estimate.arrays import Floats, Mask
 from firstdone.estimate.totals import Estimates
 from firstdone.kube.objects import PodObject
+from firstdone.scheduler.candidates import favoured, node_costs
+from firstdone.scheduler.decide import Decision, decide
+from firstdone.scheduler.holds import next_limit
+from firstdone.scheduler.pods import PendingPod
 from firstdone.scheduler.scores import TOP_SCORE, scores
 from firstdone.scheduler.settings import Mode
+from firstdone.scheduler.snapshot import Snapshot
+from firstdone.scheduler.usage import NEWS_S
 from firstdone.server import protocol
 from firstdone.server.names import Directory
 from firstdone.server.offer import Offer
@@ -45,8 +53,19 @@ class Cycle:
 
     @cached_property
     def estimates(self) -> Estimates:
-        assert self.pod.work
-        return self._cache.estimate(self.pod.work, self.began)
+        return self._cache.estimate(self.pod, self.began)
+
+    @cached_property
+    def entry(self) -> PendingPod:
+        return pending_pod(self._cache, self.pod, self.began, self.offer.offered)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return snapshot_around(self._cache, self.pod, self.began)
+
+    @cached_property
+    def costs(self) -> Floats:
+        return node_costs(self.snapshot, self.entry, self.began)
 
     def continue_with(self, call: Call) -> None:
         if call.names is not self.call.names:
@@ -94,53 +113,83 @@ class Extender:
         pod = cycle.pod
         if self.queue:
             self.queue.arrive(pod, now)
-        if pod.work is None or not call.names:
+        if not (self.cache.work_of(pod) or pod.gpus) or not call.names:
             return None
-        offer, estimates = cycle.offer, cycle.estimates
-        choice = Choice(offer.offered & estimates.fits)
-        if self.mode is Mode.PLAN:
-            choice = self._choose(cycle)
-        self.metrics.decisions.record(pod, estimates, offer.offered, self.cache, now, choice.awaited)
-        if self.queue:
-            self.queue.attempt(
-                pod, estimates, offer.offered, choice, now, steers=self.mode is not Mode.SHADOW
-            )
+
+        offer, estimates, decision = cycle.offer, cycle.estimates, self._decide(cycle)
+        handed_over = self._changing_hands(cycle, decision)
+        hold = self._note(cycle, decision, keep_reason=handed_over is not None)
         if self.mode is Mode.SHADOW:
             return None
-        narrows = self.mode is Mode.PLAN and pod.ends
-        welcome = not pod.work.reuse_server and not (
+
+        narrows = self.mode is Mode.PLAN and cycle.entry.ends
+        welcome = not estimates.work.reuse_server and not (
             narrows and offer.has_unknown_nodes and _knows_better(cycle)
         )
-        passed = offer.in_order(choice.passed, for_unknown_nodes=welcome)
-        hold = self.queue.steady_reason(pod, choice, now) if self.queue else choice.hold
+        passed = offer.in_order(decision.passed, for_unknown_nodes=welcome)
         refused, full = refusals(offer, estimates, passed, hold), {}
-        if choice.changing_hands is not None:
-            full = as_full(offer, estimates.work, choice.changing_hands)
+        if handed_over is not None:
+            full = as_full(offer, estimates.work, handed_over)
             refused = {name: reason for name, reason in refused.items() if name not in full}
         if call.nodes is None:
             return protocol.filter_reply(names=offer.keeping(passed), refused=refused, full=full)
         nodes = list(compress(call.nodes, passed.tolist()))
         return protocol.filter_reply(nodes=nodes, refused=refused, full=full)
 
-    def _choose(self, cycle: Cycle) -> Choice:
+    def _decide(self, cycle: Cycle) -> Decision:
         pod, offered, now, queue = cycle.pod, cycle.offer.offered, cycle.began, self.queue
-        decide = partial(
-            choose,
-            self.cache,
-            pod,
-            cycle.estimates,
-            self.board.plans,
-            offered=offered,
-            now=now,
-            holds=self.board.may_hold and not cycle.offer.has_unknown_nodes,
-            lag=queue.lag if queue else 0.0,
-        )
-        if queue is None:
-            return decide()
-        queue.recall_offer(pod, offered)
-        choice = decide()
+        plans = self.board.plans if self.board.may_hold and not cycle.offer.has_unknown_nodes else None
+        if queue:
+            queue.recall_offer(pod, offered)
+        decision = decide(cycle.snapshot, plans, cycle.entry, offered, now, lag=queue.lag if queue else 0.0)
         # On a node that was not offered although it has room, the scheduler may see a victim that we did not.
-        return decide() if choice.hold and queue.note_unoffered(pod, offered, now) else choice
+        if decision.hold and queue and queue.note_unoffered(pod, offered, now):
+            del cycle.entry
+            return self._decide(cycle)
+        return decision
+
+    def _note(self, cycle: Cycle, decision: Decision, *, keep_reason: bool) -> str | None:
+        """Tells the queue and the metrics of the answer. Returns the reason for a hold."""
+        pod, offered, now, queue, hold = (
+            cycle.pod,
+            cycle.offer.offered,
+            cycle.began,
+            self.queue,
+            decision.hold,
+        )
+        if is_scored(self.cache, pod) or pod.work:
+            awaited = (
+                (hold.awaited, hold.wait)
+                if hold and hold.awaited is not None and hold.wait < np.inf
+                else None
+            )
+            self.metrics.decisions.record(
+                pod, cycle.estimates, cycle.costs, offered, self.cache, now, awaited
+            )
+        if hold is None:
+            if queue:
+                row = (
+                    int(np.where(decision.passed, cycle.costs, np.inf).argmin())
+                    if decision.passed.any()
+                    else None
+                )
+                queue.answered(pod, offered, decision.passed, row, now)
+            return None
+        words = partial(describe_hold, hold, self.cache.fleet.nodes)
+        if queue is None:
+            return words()
+        queue.held(pod, offered, next_limit(cycle.snapshot, cycle.entry, now), now)
+        return queue.steady_reason(pod, words, now, keep=keep_reason)
+
+    def _changing_hands(self, cycle: Cycle, decision: Decision) -> Mask | None:
+        """For a held pod that has been refused before: the nodes that have just come free for another."""
+        pod, usage = cycle.pod, self.cache.usage
+        if not (decision.hold and decision.waits is not None and pod.scheduling.refused):
+            return None
+        # The scheduler may offer a GPU before our watch has heard that it is free.
+        is_news = usage.just_freed(cycle.began) | ~usage.has_room(pod.gpu_resource, pod.gpus)
+        nodes: Mask = cycle.offer.offered & cycle.estimates.fits & (decision.waits > 0) & is_news
+        return nodes if nodes.any() else None
 
     def _prioritize(self, call: Call) -> bytes | None:
         now, cycle, self._cycle = self.clock(), self._cycle, None
@@ -150,14 +199,14 @@ class Extender:
             cycle = Cycle(call, self.cache, self._directory(), now)
             if cycle.pod.work:
                 self.metrics.decisions.record(
-                    cycle.pod, cycle.estimates, cycle.offer.offered, self.cache, now
+                    cycle.pod, cycle.estimates, cycle.costs, cycle.offer.offered, self.cache, now
                 )
-        pod = cycle.pod
-        if pod.work is None or self.mode is Mode.SHADOW or not is_scored(pod) or not call.names:
+        if self.mode is Mode.SHADOW or not is_scored(self.cache, cycle.pod) or not call.names:
             return None
-        offer, estimates = cycle.offer, cycle.estimates
-        among = favoured(self.cache, pod, offer.offered & estimates.fits)
-        marks = scores(estimates.total, among, self.cache.settings.tie)
+
+        offer = cycle.offer
+        among = favoured(cycle.snapshot, cycle.entry, offer.offered & cycle.estimates.fits)
+        marks = scores(cycle.costs, among, self.cache.settings.tie)
         unknown_score = 0 if not offer.has_unknown_nodes or _knows_better(cycle) else TOP_SCORE
         return offer.scored(offer.in_order(marks, for_unknown_nodes=unknown_score))
 
@@ -173,23 +222,28 @@ class Extender:
     def _spared(self, source: PodObject, victims: Mapping[str, list[str]]) -> set[str]:
         now = self.clock()
         pod = _read(source, self.cache, now)
-        if pod.work is None or self.mode is Mode.SHADOW:
+        if self.mode is Mode.SHADOW:
             return set()
-        fits, rows = self.cache.estimate(pod.work, now).fits, self.cache.fleet.rows
-        if self.queue and self.queue.is_held(pod) and now - self.cache.history(pod).came < SAME_CYCLE_S:
+        cache, state = self.cache, self.cache.wait_state(pod)
+        if self.queue and self.queue.is_held(pod) and now - state.came < SAME_CYCLE_S:
             # It has just turned down a free GPU, so the scheduler sees a victim that our watch has yet to.
             return set(victims)
-        # The pod that took the GPU may itself have raised the time scale, which must not prolong its guard.
-        is_guarded = now < min(max_wait(self.cache, pod).ends, self.cache.history(pod).held_until)
+        fits, rows = cache.estimated(pod).estimates.fits if pod.work else None, cache.fleet.rows
         # A pod must not evict the server that it came to call.
-        servers = {server.pod.uid for server in self.cache.servers_for(pod.work)}
+        servers = {server.pod.uid for server in cache.servers_for(pod.work)} if pod.work else set()
+        held = state.first_held or pod.scheduling.held_since
         return {
             name
             for name, uids in victims.items()
-            if (name in rows and not fits[rows[name]])
+            if (fits is not None and name in rows and not fits[rows[name]])
             or servers.intersection(uids)
-            or (is_guarded and any(came_during_hold(self.cache, pod, uid) for uid in uids))
+            or (held and any(self._came_since(held, uid) for uid in uids))
         }
+
+    def _came_since(self, held: float, victim: str) -> bool:
+        """Whether it may be there only because of a hold. True if its binding has yet to be heard of."""
+        occupant = self.cache.occupants.get(victim)
+        return occupant is None or max(occupant.since, occupant.pod.created) >= held - NEWS_S
 
 
 def _read(source: PodObject, cache: Cache, now: float) -> Pod:

@@ -12,11 +12,12 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from firstdone.cache.demand import plan_snapshot
+from firstdone.cache.pending import take_snapshot
 from firstdone.controller.controller import Controller
 from firstdone.controller.replanner import Replanner
 from firstdone.controller.settings_writer import SettingsWriter
 from firstdone.kube.client import Api
+from firstdone.scheduler.plan import plan
 from firstdone.server.extender import Extender
 from firstdone.server.routes import BODY_TIMEOUT_S, make_apps
 from firstdone.server.webhook import Webhook
@@ -68,7 +69,7 @@ async def serve(
         controller = Controller(cache, board, extender.queue, metrics, api=api, clock=clock, lease=lease)
         settings_writer = SettingsWriter(api, cache.settings, clock=clock, leading=lambda: controller.leading)
     else:
-        board.plans, board.synced = plan_snapshot(cache, clock()), True
+        board.plans, board.synced = plan(take_snapshot(cache, now := clock()), now), True
     listeners = [_HttpServer(app) for app in make_apps(extender)]
     if webhook := Webhook(cache, api, clock=clock, lease=lease) if api and sockets[2:] else None:
         listeners.append(_HttpServer(webhook.app, webhook.tls))

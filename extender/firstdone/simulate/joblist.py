@@ -9,12 +9,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from firstdone.kube.moments import EXAMPLE, is_moment, parse_moment, unix_time
 from firstdone.kube.quantities import BadValueError, parse_count, parse_named, quoted
 from firstdone.models.names import parse_name
 from firstdone.simulate.sheet import Sheet, read_sheet
 from firstdone.simulate.submission import RealRun, Submission
 from firstdone.workload.annotations import POD_KEYS, parse_durations, parse_workload
+from firstdone.workload.commandline.programs import family_of
 from firstdone.workload.resources import MOST_GPUS
 
 MOST_JOBS = 20_000
@@ -33,6 +36,9 @@ _LENGTHS = ("tokens", "duration", "actual_duration", "finish_s")
 # Servers never finish, so neither they nor their callers have a place in a replay.
 _ANNOTATIONS = {key.replace("-", "_"): key for key in POD_KEYS if key not in ("reuse-server", "serves")}
 _WITH_DECIMALS = (*_TIMES, "model_size", "active_size", "gpu_memory_needed")
+# The days that spreadsheets count, from the year 2009 to 2064.
+_SERIAL_DATES = 40_000, 60_000
+_IN_SECONDS = re.compile(r"[\W_](s|secs?|seconds)\W*$", re.IGNORECASE)
 _SUMS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,\s]\d{3})+(\.\d*)?")
 
@@ -66,6 +72,9 @@ _COLUMNS: Mapping[str, Callable[[str], Any]] = {
     "name": parse_name,
     "namespace": parse_name,
     "node": parse_name,
+    "image": str,
+    "command": str,
+    "pods": _parse_gpus,
     **dict.fromkeys(_TIMES, _parse_time),
     "actual_tokens": parse_count,
     "actual_duration": parse_durations,
@@ -135,25 +144,46 @@ def _count_in_seconds(sheet: Sheet, rows: Mapping[int, dict[str, Any]]) -> None:
                 f"{sheet.where(row, column)} is {way(time)}, and the first arrival {way(first)}; "
                 "write all times alike"
             )
-    if isinstance(first, datetime):
+    if not isinstance(first, datetime):
+        _refuse_serial_dates(sheet, rows, times)
+    else:
         origin = min(unix_time(values["arrival_s"]) for values in rows.values())
         for row, column in times:
             rows[row][column] = round(unix_time(rows[row][column]) - origin, 6)
 
 
+def _refuse_serial_dates(
+    sheet: Sheet, rows: Mapping[int, dict[str, Any]], times: list[tuple[int, str]]
+) -> None:
+    """Unless a heading says seconds, such numbers could be days, and so 86,400 times off."""
+    unnamed = [(row, column) for row, column in times if not _IN_SECONDS.search(sheet.headings[column])]
+    if unnamed and all(_SERIAL_DATES[0] <= rows[row][column] < _SERIAL_DATES[1] for row, column in unnamed):
+        row, column = unnamed[0]
+        if not sheet.rows[row][column].endswith("s"):
+            raise BadValueError(
+                f"{sheet.where(row, column)} is {quoted(sheet.rows[row][column])}, which looks like a "
+                f"spreadsheet's serial date; format the times as dates, such as {EXAMPLE}, or if they are "
+                "seconds name the columns arrival_s, start_s and finish_s"
+            )
+
+
 def _submission(sheet: Sheet, row: int, values: Mapping[str, Any]) -> Submission:
     cells = sheet.rows[row]
     annotations = {key: cells[column] for column, key in _ANNOTATIONS.items() if column in cells}
+    work = parse_workload(
+        annotations,
+        prefix=f"row {row}, column ",
+        namespace=values.get("namespace", "default"),
+        gpus=values.get("gpus", 1),
+        bare=not annotations,
+    )
+    if "image" in values or "command" in values:
+        work = structs.replace(work, family=family_of(values.get("image", ""), values.get("command", "")))
     job = Submission(
         name=values.get("name", f"row-{row}"),
         arrival=values["arrival_s"],
-        work=parse_workload(
-            annotations,
-            prefix=f"row {row}, column ",
-            namespace=values.get("namespace", "default"),
-            gpus=values.get("gpus", 1),
-            bare=not annotations,
-        ),
+        work=work,
+        pods=values.get("pods", 1),
         actual_tokens=values.get("actual_tokens"),
         actual_duration=values.get("actual_duration", ()),
         priority=values.get("priority", 0),

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from firstdone.kube.quantities import BadValueError
-from firstdone.simulate.outcome import PolicyResult
-from firstdone.simulate.scenario import Scenario
+from firstdone.simulate.scenario import Arrival, Scenario
+from firstdone.simulate.strategies import Outcome
 
 # More names than this would overlap on the axis.
 MOST_NAMED_NODES = 16
@@ -26,12 +26,12 @@ _POLICY_LINES = {
 _MINUTE = 60
 
 
-def plot(scenario: Scenario, outcomes: Sequence[PolicyResult], path: Path) -> None:
+def plot(scenario: Scenario, outcomes: Sequence[Outcome], path: Path) -> None:
     figure = Figure(figsize=(12, 2.4 * (len(outcomes) + 1)), layout="constrained")
     backlog, *lanes = figure.subplots(len(outcomes) + 1, sharex=True)
-    origin = min(task.job.created for task in scenario.tasks)
+    origin = min(job.pod.created for job in scenario.jobs)
     # A job keeps its colour under every policy, so that it can be followed from one to the next.
-    lengths = [_length(task.actual[task.fits].min()) for task in scenario.tasks]
+    lengths = [_length(scenario, job) for job in scenario.jobs]
     scale = LogNorm(min(lengths), max(lengths))
     for outcome, axes in zip(outcomes, lanes, strict=True):
         _draw_unfinished(backlog, outcome, origin)
@@ -52,13 +52,13 @@ def plot(scenario: Scenario, outcomes: Sequence[PolicyResult], path: Path) -> No
         raise BadValueError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
 
 
-def _length(seconds: float) -> float:
+def _length(scenario: Scenario, job: Arrival) -> float:
     """Never zero, which a logarithmic scale cannot show."""
-    return max(float(seconds), 1.0)
+    return max(float(job.actual[scenario.start.nodes(job.pod.reach)].min()), 1.0)
 
 
-def _draw_unfinished(axes: Axes, outcome: PolicyResult, origin: float) -> None:
-    times = np.array([run.task.job.created for run in outcome.runs] + [run.finish for run in outcome.runs])
+def _draw_unfinished(axes: Axes, outcome: Outcome, origin: float) -> None:
+    times = np.array([run.job.pod.created for run in outcome.runs] + [run.finish for run in outcome.runs])
     order = np.argsort(times, kind="stable")
     counts = np.repeat([1, -1], len(outcome.runs))[order].cumsum()
     colour, width = _POLICY_LINES[outcome.strategy]
@@ -66,17 +66,18 @@ def _draw_unfinished(axes: Axes, outcome: PolicyResult, origin: float) -> None:
     axes.step(minutes, counts, where="post", label=outcome.strategy, color=colour, linewidth=width)
 
 
-def _draw_gpus(axes: Axes, scenario: Scenario, outcome: PolicyResult, origin: float) -> PolyCollection:
+def _draw_gpus(axes: Axes, scenario: Scenario, outcome: Outcome, origin: float) -> PolyCollection:
     first = np.concatenate([[0], scenario.gpus.cumsum()])
     free_at = np.full(first[-1], -np.inf)
     boxes, lengths = [], []
-    for run in sorted(outcome.runs, key=lambda run: (run.start, run.finish)):
-        idle = first[run.row] + np.flatnonzero(free_at[first[run.row] : first[run.row + 1]] <= run.start)
+    runs = sorted(outcome.runs, key=lambda run: (run.start, run.finish))
+    for run, row in [(each, row) for each in runs for row in each.rows]:
+        idle = first[row] + np.flatnonzero(free_at[first[row] : first[row + 1]] <= run.start)
         left, right = (run.start - origin) / _MINUTE, (run.finish - origin) / _MINUTE
-        for gpu in idle[: run.task.job.gpus]:
+        for gpu in idle[: run.job.pod.gpus]:
             free_at[gpu] = run.finish
             boxes.append([(left, gpu + 0.1), (right, gpu + 0.1), (right, gpu + 0.9), (left, gpu + 0.9)])
-            lengths.append(_length(run.task.actual[run.task.fits].min()))
+            lengths.append(_length(scenario, run.job))
     bars = PolyCollection(boxes, array=lengths, cmap="viridis_r", edgecolors="white", linewidths=0.2)
     axes.add_collection(bars)
     axes.set_ylim(first[-1], 0)

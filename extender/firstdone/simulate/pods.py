@@ -14,12 +14,9 @@ from firstdone.formats.history import Fate, FinishedPod, PodHistory
 from firstdone.formats.versions import recast
 from firstdone.kube.objects import PodObject
 from firstdone.kube.priorities import PriorityClasses
-from firstdone.simulate.submission import Bystander, RealRun, Submission
+from firstdone.simulate.submission import OTHER_SCHEDULER, Bystander, RealRun, Submission
 from firstdone.workload.pod import Constraints, has_finished
 from firstdone.workload.workload import Workload
-
-# Beside the reasons of `firstdone_unplanned_pods`, which counts only the pods that are sent to firstdone.
-OTHER_SCHEDULER = "other-scheduler"
 
 
 @dataclass
@@ -134,6 +131,7 @@ def _submission(pod: FinishedPod, name: str, origin: float) -> Submission:
         work=replace(work, namespace=pod.namespace, gpus=pod.gpus, gpu_resource=pod.gpu_resource),
         ran=RealRun(pod.node, pod.bound - origin, pod.ended - origin, fixed, succeeded),
         priority=pod.priority,
+        may_preempt=pod.may_preempt,
         constraints=recast(pod.constraints, Constraints),
         claims=pod.claims,
         obstacle=pod.obstacle if pod.ours else OTHER_SCHEDULER,

@@ -28,7 +28,7 @@ class RunTimes(NamedTuple):
 
 
 def run_times(cache: Cache, job: Submission) -> RunTimes:
-    work = replace(cache.storage.located(job.work), images=())
+    work = replace(cache.storage.located(job.work), images=(), gang_pods=job.pods)
     if job.actual_tokens is not None:
         work = replace(work, tokens=job.actual_tokens)
     if job.actual_duration:
@@ -75,7 +75,7 @@ class Lessons:
             known = (
                 [stored] if (stored := self._stored.of(job.work)) else self._tables.get(key, Table()).series
             )
-            self._cache.estimator.speeds.series.use(known)
+            self._cache.use_series(known)
 
     def _learn(self, ran: RealRun, work: Workload) -> None:
         key, seconds = series_of(work), ran.finish - ran.start - ran.fixed

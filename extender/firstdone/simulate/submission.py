@@ -6,6 +6,9 @@ from typing import NamedTuple
 from firstdone.workload.pod import Constraints
 from firstdone.workload.workload import Durations, Workload
 
+# Beside the reasons of `firstdone_unplanned_pods`, which counts only the pods that are sent to firstdone.
+OTHER_SCHEDULER = "other-scheduler"
+
 
 class RealRun(NamedTuple):
     """Where and when a job really had its GPUs."""
@@ -31,6 +34,9 @@ class Submission:
     actual_duration: Durations = ()
     ran: RealRun | None = None
     priority: int = 0
+    may_preempt: bool = True
+    # The members of a gang, each with the GPUs of `work`.
+    pods: int = 1
     # None for a row of a job list, which accepts any node.
     constraints: Constraints | None = None
     claims: tuple[str, ...] = ()

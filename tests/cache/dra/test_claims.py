@@ -90,12 +90,12 @@ def remove(cache, document, now=NOW):
 def gpus(cache, name="fast", now=NOW):
     """How many are free, and when each of the others is due."""
     supply, row = cache.supply(GPU, now), cache.fleet.rows[name]
-    return int(cache.ledger.free(GPU)[row]), sorted(supply.busy_for[supply.busy_row == row].round().tolist())
+    return int(cache.usage.free(GPU)[row]), sorted(supply.busy_for[supply.busy_row == row].round().tolist())
 
 
 def test_slices_alone_give_fit_and_speed():
     assert fitting(*BASICS, *UNLIKE, model_size="40Gi") == ["h100"]
-    h100, t4 = ask(snapshot_of(*BASICS, *UNLIKE), model_size="8Gi").prospects
+    h100, t4 = ask(snapshot_of(*BASICS, *UNLIKE), model_size="8Gi").nodes
     assert (h100.name, h100.terms["decode"].source) == ("h100", "predicted")
     assert t4.terms["decode"].seconds > 4 * h100.terms["decode"].seconds
 
@@ -107,7 +107,7 @@ def test_amds_driver_is_read_too():
         device_class("gpu.amd.com", "device.driver == 'gpu.amd.com'"),
         claim_template("one-gpu", request(of="gpu.amd.com")),
     )
-    (best, *_) = ask(snapshot_of(*asking, *amd, *UNLIKE), model_size="100Gi").prospects
+    (best, *_) = ask(snapshot_of(*asking, *amd, *UNLIKE), model_size="100Gi").nodes
     assert (best.name, best.terms["decode"].source) == ("amd", "predicted")
 
 
@@ -145,7 +145,7 @@ def test_a_mig_device_is_a_share_of_its_card():
         template = claim_template(
             "one-gpu", request(f"{ATTRIBUTES}.profile == '{profile}'", of="mig.nvidia.com")
         )
-        best = ask(snapshot_of(*cluster, template), **job).prospects[0]
+        best = ask(snapshot_of(*cluster, template), **job).nodes[0]
         return best.reason is None and (best.name, best.terms["decode"].seconds)
 
     small, large = decode("1g.10gb", model_size="8Gi"), decode("3g.40gb", model_size="8Gi")
@@ -236,7 +236,7 @@ def test_a_gpu_is_due_at_once_while_its_claim_outlives_its_pod_and_free_only_aft
 
     remove(cache, resource_claim("owners"), NOW + 10)
     assert gpus(cache) == (1, [])
-    assert cache.ledger.just_freed(NOW + 11)[cache.fleet.rows["fast"]]
+    assert cache.usage.just_freed(NOW + 11)[cache.fleet.rows["fast"]]
 
 
 def test_a_claim_with_no_pod_keeps_its_gpu_unless_it_is_for_admin_access():
@@ -337,8 +337,8 @@ def test_the_books_come_out_the_same_in_whatever_order_the_watches_speak(order, 
 
     for each in leaving:
         remove(cache, each)
-    assert not cache.ledger.free(GPU).any() and not len(cache.supply(GPU, NOW).busy_row)
-    assert cache.ledger.lowest_priority == math.inf
+    assert not cache.usage.free(GPU).any() and not len(cache.supply(GPU, NOW).busy_row)
+    assert cache.usage.lowest_priority == math.inf
     assert not cache.claimants.uids and not cache.devices.models
 
 

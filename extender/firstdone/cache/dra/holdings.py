@@ -2,46 +2,38 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from firstdone.cache.dra.asks import gpus_wanted
 from firstdone.cache.dra.inventory import DeviceInventory
-from firstdone.cache.ledger import Ledger, Runs
 from firstdone.cache.occupant import Occupant
 from firstdone.cache.volumes import Key
 from firstdone.estimate.hardware.fleet import Fleet
+from firstdone.estimate.learned.lengths import JobKind, Rung
+from firstdone.scheduler.pods import RunningPod
 from firstdone.scheduler.settings import Settings
+from firstdone.scheduler.usage import Usage
 
 # No eviction frees a claim that has no pod.
 _ABOVE_ALL_PRIORITIES = 2**31
 
 
-class _Holding(NamedTuple):
-    """What was booked for one claim, so that it can be undone exactly."""
-
-    row: int
-    gpus: tuple[tuple[str, int], ...]
-    priority: int
-    lasting: bool
-
-
 class Holdings:
-    """Keeps the ledger and the runs in step with the claims, and with the pods that use them."""
+    """Keeps the usage in step with the claims, and with the pods that use them."""
 
     def __init__(
         self,
         inventory: DeviceInventory,
         settings: Settings,
         fleet: Fleet,
-        ledger: Ledger,
-        runs: Callable[[str], Runs],
+        usage: Usage,
         occupants: Mapping[str, Occupant],
     ) -> None:
         self._inventory, self._settings, self._fleet = inventory, settings, fleet
-        self._ledger, self._runs, self._occupants = ledger, runs, occupants
+        self._usage, self._occupants = usage, occupants
         self._users: dict[Key, tuple[Occupant, ...]] = {}
-        self._booked: dict[Key, _Holding] = {}
+        # The resources under which each claim is in the usage.
+        self._booked: dict[Key, tuple[str, ...]] = {}
         # When a claim that is still allocated lost its last pod.
         self._left: dict[Key, float] = {}
 
@@ -61,25 +53,23 @@ class Holdings:
 
     def review(self, key: Key, now: float = -math.inf) -> None:
         """Book the claim as it is now. `now` is given when the claim itself has just changed."""
-        was = self._undo(key)
+        was = [self._usage.remove((key, resource)) for resource in self._booked.pop(key, ())]
         users, (node, gpus) = self._users.get(key, ()), self._gpus(key)
         if not gpus or node not in self._fleet.rows:
             self._left.pop(key, None)
-            if was and now > -math.inf:
-                self._ledger.note_ending(was.row, now)
+            if was and was[0] and now > -math.inf:
+                self._usage.note_ending(was[0].row, now)
             return
-        left = self._left.get(key, -math.inf)
-        lasting = not all(each.leaves for each in users) if users else left == -math.inf
-        priority = max((each.pod.priority for each in users), default=_ABOVE_ALL_PRIORITIES)
-        row = self._fleet.rows[node]
-        self._booked[key] = _Holding(row, tuple(gpus.items()), priority, lasting)
-        self._ledger.hold(row, gpus, priority=priority, lasting=lasting)
-        if lasting:
-            return
-        last = max(users, key=lambda each: min(each.start + each.seconds, each.ends_by), default=None)
-        start, seconds, ends_by = (last.start, last.seconds, last.ends_by) if last else (left, math.inf, left)
+        row, left = self._fleet.rows[node], self._left.get(key, -math.inf)
+        if users:
+            last = max(users, key=lambda each: min(each.start + each.seconds, each.ends_by)).running(row)
+            held = last._replace(priority=max(each.pod.priority for each in users), loading_until=-math.inf)
+        else:
+            kind, ends_by = JobKind(key[0], basis=Rung.LEARNED), left if left > -math.inf else math.inf
+            held = RunningPod(key, row, _ABOVE_ALL_PRIORITIES, {}, "", kind, max(left, 0), math.inf, ends_by)
+        self._booked[key] = tuple(gpus)
         for resource, count in gpus.items():
-            self._runs(resource).add(key, row=row, gpus=count, start=start, seconds=seconds, ends_by=ends_by)
+            self._usage.add(held._replace(key=(key, resource), requests={resource: count}, resource=resource))
 
     def _gpus(self, key: Key) -> tuple[str | None, Counter[str]]:
         users, claim = self._users.get(key), self._inventory.claims.get(key)
@@ -98,13 +88,6 @@ class Holdings:
         return users[0].node, gpus if claim else Counter(
             {pod.gpu_resource: pod.gpus // len(_claims(users[0]))}
         )
-
-    def _undo(self, key: Key) -> _Holding | None:
-        if was := self._booked.pop(key, None):
-            self._ledger.hold(was.row, dict(was.gpus), priority=was.priority, lasting=was.lasting, sign=-1)
-            for resource, _ in () if was.lasting else was.gpus:
-                self._runs(resource).remove(key)
-        return was
 
 
 def _claims(occupant: Occupant) -> list[Key]:

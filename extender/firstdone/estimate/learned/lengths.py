@@ -125,17 +125,18 @@ class Lengths:
         latest = max(job.ended, self.used.get(namespace, (0, job.ended))[1])
         used = self.used_by(namespace, latest) + gpus * float(faded(np.array(job.seconds)))
         _keep(self.used, namespace, (used, latest), MOST_NAMESPACES)
+        self._known.clear()
+        # One that failed after outrunning its words has still shown them to be too short.
+        if job.declared and job.seconds > (0 if job.succeeded else job.declared):
+            pairs = (*self.declared.get(namespace, ()), (job.seconds, job.declared))[-FAMILY_JOBS:]
+            _keep(self.declared, namespace, pairs, MOST_NAMESPACES)
         if not job.succeeded or job.seconds <= 0:
             return
-        self._known.clear()
         groups = {(namespace, family, gpus): FAMILY_JOBS, (namespace, "", gpus): GROUP_JOBS}
         for group, most in (groups | {_EVERY_JOB: GROUP_JOBS}).items():
             _keep(self.samples, group, (*self.samples.get(group, ()), job.seconds / job.pace)[-most:], None)
         if len(self.samples) > MOST_GROUPS:
             self._drop_a_group()
-        if job.declared:
-            pairs = (*self.declared.get(namespace, ()), (job.seconds, job.declared))[-FAMILY_JOBS:]
-            _keep(self.declared, namespace, pairs, MOST_NAMESPACES)
 
     def foresee(self, lengths: dict[Group, tuple[float, ...]]) -> None:
         self.foreseen = lengths

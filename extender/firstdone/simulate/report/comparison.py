@@ -9,12 +9,11 @@ from firstdone.cluster.contents import Objects
 from firstdone.formats.history import FinishedPod
 from firstdone.scheduler.settings import Mode, Settings
 from firstdone.simulate import pods
-from firstdone.simulate.dispatchers import Strategy
 from firstdone.simulate.joblist import MOST_JOBS
-from firstdone.simulate.outcome import simulate
 from firstdone.simulate.report.idle import idle_gpu_seconds
 from firstdone.simulate.report.period import Period
 from firstdone.simulate.scenario import MOST_PAIRS, Scenario, as_if_well, build_scenario, empty_cluster
+from firstdone.simulate.strategies import Strategy, simulate
 from firstdone.simulate.submission import Bystander
 from firstdone.workload.node import Node, read_node
 
@@ -61,7 +60,7 @@ def compare(period: Period, known: Objects, settings: Settings) -> Comparison:
     """Pods whose GPUs the cluster no longer has are left out, and so are the oldest of too many."""
     nodes = list(_nodes(known, period))
     cache = empty_cluster(nodes, settings, known)
-    offered = {each: cache.ledger.offered(each) for each in {pod.gpu_resource for pod in period.jobs}}
+    offered = {each: cache.usage.offered(each) for each in {pod.gpu_resource for pod in period.jobs}}
     rows, places = cache.fleet.rows, sum(int((gpus > 0).sum()) for gpus in offered.values())
     jobs = [p for p in period.jobs if p.node in rows and offered[p.gpu_resource][rows[p.node]] >= p.gpus]
     most = min(MOST_JOBS, MOST_PAIRS // max(places, 1))
@@ -79,12 +78,12 @@ def compare(period: Period, known: Objects, settings: Settings) -> Comparison:
     scenario = build_scenario(
         nodes, pods.submissions(jobs, origin), settings, known=known, bystanders=bystanders
     )
-    ran = [(task, jobs[task.index]) for task in scenario.tasks]
+    ran = [(job, jobs[job.number]) for job in scenario.jobs]
     counted = {pod.mark for pod in period.counted}
     return Comparison(
         list(_gains(scenario, [pod for _, pod in ran], counted)),
         idle_gpu_seconds(scenario, ran, counted, origin),
-        {pod.mark: task.unplanned for task, pod in ran},
+        {jobs[run.job.number].mark: run.unplanned for run in simulate(scenario, Strategy.SCORE).runs},
         scenario.guessed,
     )
 
@@ -116,15 +115,15 @@ def _gains(scenario: Scenario, ran: Sequence[FinishedPod], counted: set[str]) ->
         return
 
     def completions(strategy: Strategy, seed: int) -> list[float]:
-        return [run.finish - run.task.job.created for run in simulate(scenario, strategy, seed=seed).runs]
+        return [run.completion for run in simulate(scenario, strategy, seed=seed).runs]
 
     seeds = range(min(max(SEEDED_PODS // len(ran), FEWEST_SEEDS), MOST_SEEDS))
     alone = [completions(Strategy.ANY_FREE, seed) for seed in seeds]
     planned: list[list[float]] = []
     if groups.keys() - {Mode.PLAN, Mode.SCORE}:
         # Pods that it leaves to Kubernetes go to random nodes under the plan too. Planning is slow.
-        is_random = not all(task.scored for task in scenario.tasks)
-        draws = SEEDED_PODS // (1 + sum(task.job.planned for task in scenario.tasks)) if is_random else 1
+        is_random = not all(job.scored for job in scenario.jobs)
+        draws = SEEDED_PODS // (1 + sum(job.pod.planned for job in scenario.jobs)) if is_random else 1
         planned = [completions(Strategy.PLAN, seed) for seed in seeds[: max(draws, 1)]]
     for mode, members in groups.items():
         means = [fmean(each[index] for index in members) for each in alone]

@@ -7,22 +7,25 @@ import numpy as np
 
 from firstdone.estimate.arrays import Ints
 from firstdone.formats.history import FinishedPod
-from firstdone.simulate.scenario import Scenario, Task
+from firstdone.scheduler.pods import unpacked
+from firstdone.simulate.scenario import Arrival, Scenario
 
 
 def idle_gpu_seconds(
-    scenario: Scenario, ran: Iterable[tuple[Task, FinishedPod]], counted: set[str], origin: float
+    scenario: Scenario, ran: Iterable[tuple[Arrival, FinishedPod]], counted: set[str], origin: float
 ) -> float:
     """Free GPUs that the `counted` pods could have taken while held. Two pods beside one GPU count once."""
-    changes = [(each.start, each.row, -each.gpus) for each in scenario.taken]
-    changes += [(each.end, each.row, each.gpus) for each in scenario.taken]
+    visits = [(pod.start, end, pod.row, int(pod.requests[pod.resource])) for pod, end in scenario.visits]
+    changes = [(start, row, -gpus) for start, _, row, gpus in visits]
+    changes += [(end, row, gpus) for _, end, row, gpus in visits]
+    rows, reaches = {name: row for row, name in enumerate(scenario.nodes)}, dict[object, int]()
     holds: list[tuple[float, int, int]] = []
-    kinds: dict[int, Task] = {}
+    kinds: dict[int, Arrival] = {}
     for task, pod in ran:
-        row, start = scenario.rows[pod.node, pod.gpu_resource], pod.bound - origin
+        row, start = rows[pod.node], pod.bound - origin
         changes += [(start, row, -pod.gpus), (pod.ended - origin, row, pod.gpus)]
         if pod.held_s and pod.mark in counted:
-            kinds[reach := task.pending.reach] = task
+            kinds[reach := reaches.setdefault((task.pod.reach, task.pod.gpus), len(reaches))] = task
             holds += [(start - pod.held_s, reach, 1), (start, reach, -1)]
 
     free, held, idle, before = scenario.gpus.copy(), Counter[int](), 0.0, 0.0
@@ -38,11 +41,11 @@ def idle_gpu_seconds(
     return idle
 
 
-def _usable(free: Ints, held: Mapping[int, int], kinds: Mapping[int, Task]) -> int:
+def _usable(free: Ints, held: Mapping[int, int], kinds: Mapping[int, Arrival]) -> int:
     nodes, wanted = np.zeros(len(free), np.bool_), 0
     for reach, pods in held.items():
         task = kinds[reach]
-        room = task.fits & (free >= task.job.gpus)
+        room = unpacked(task.pod.reach, len(free)) & (free >= task.pod.gpus)
         nodes |= room
-        wanted += min(pods, int((free[room] // task.job.gpus).sum())) * task.job.gpus
+        wanted += min(pods, int((free[room] // task.pod.gpus).sum())) * task.pod.gpus
     return min(wanted, int(free[nodes].sum()))

@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from firstdone.estimate.arrays import Floats, Ints
 
 # A pod that is only just late still needs some time: this share of its estimate, and a second to exit.
 LATE_SHARE = 0.05
 LATE_SECONDS = 1.0
+# Past this many sigmas, the jobs that a guess rests on say nothing more.
+RARE_SIGMAS = 2.0
 
 
 @dataclass(frozen=True, slots=True)
-class Supply:
+class Capacity:
     """Free GPUs on each node, then one entry for each running pod that will end."""
 
     free: Ints
@@ -44,6 +47,18 @@ class Supply:
 
 
 def remaining(*, seconds: Floats, elapsed: Floats) -> Floats:
-    """How much longer running pods are expected to go on. A late one overruns by as much again."""
+    """How much longer pods with an estimate should go on. A late one overruns by as much again."""
     left = seconds - elapsed
     return np.where(left > 0, left, LATE_SECONDS + elapsed - (1 - LATE_SHARE) * seconds)
+
+
+def remaining_by_guess(*, seconds: Floats, sigma: Floats, elapsed: Floats, share: float = 0.5) -> Floats:
+    """Until that `share` of like jobs have ended, among those that lasted as long as these have.
+
+    Their lengths are taken to be log-normal. One that has outlasted nearly all overruns by as much again.
+    """
+    outlasted = np.minimum(np.log(np.maximum(elapsed / seconds, 1e-9)) / sigma, RARE_SIGMAS)
+    reached = seconds * np.exp(sigma * outlasted)
+    end = seconds * np.exp(-sigma * ndtri(ndtr(-outlasted) * (1 - share)))
+    left: Floats = np.maximum(end - np.minimum(elapsed, reached), elapsed - reached)
+    return left + LATE_SECONDS

@@ -1,0 +1,61 @@
+"""Leaves scarce GPUs to those who need them: the one large card, or a whole node."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from firstdone.estimate.arrays import Floats, Ints, Mask
+from firstdone.scheduler.candidates import Candidate
+from firstdone.scheduler.snapshot import Snapshot
+
+# A job runs at most this much longer so that others may have a node. One that gains more there takes it.
+MOST_TOLL = 0.3
+# One job is no demand. The commonest few needs bound the work.
+FEWEST_JOBS, MOST_NEEDS = 2, 8
+
+
+class _Need(NamedTuple):
+    """Recent jobs that only some nodes could run, or that took several GPUs of one."""
+
+    nodes: Mask
+    gpus: int
+    # How many came for each place that would suit them.
+    jobs: float
+
+
+class Scarcity:
+    """Goes by the jobs that have started lately. With no such demand, it changes no choice."""
+
+    def __init__(self, snapshot: Snapshot, resource: str, now: float) -> None:
+        self._tie, offered = snapshot.settings.tie, snapshot.usage.offered(resource)
+        starts = snapshot.starts
+        self._span, self._needs = now - starts.latest[0].at if starts.latest else 0.0, []
+        for (wanted, gpus, reach), jobs in starts.needs.most_common(MOST_NEEDS):
+            if wanted != resource or jobs < FEWEST_JOBS:
+                continue
+            nodes = offered >= gpus if reach is None else snapshot.nodes(reach)
+            is_choosy = gpus > 1 or (~nodes & (offered > 0)).any()
+            if is_choosy and (places := (offered[nodes] // gpus).sum()):
+                self._needs.append(_Need(nodes, gpus, jobs / places))
+
+    def spare(self, job: Candidate, free: Mask, pick: int, idle: Ints) -> tuple[int, Mask]:
+        """The free node to take in place of `pick`, and those that others need no more than that one."""
+        if not self._needs or len(idle) != len(self._needs[0].nodes):
+            return pick, free
+        (rows,) = free.nonzero()
+        toll = self._toll(job, rows, idle, job.seconds[pick])
+        price, own = job.cost[rows] * (1 + np.minimum(toll - toll.min(), MOST_TOLL)), rows.searchsorted(pick)
+        if len(better := np.flatnonzero((toll < toll[own]) & (price <= price[own] * (1 + self._tie)))):
+            better = better[price[better] <= price[better].min() * (1 + self._tie)]
+            own = better[np.lexsort((price[better], toll[better]))[0]]
+        spared = np.zeros_like(free)
+        spared[rows[toll <= toll[own]]] = True
+        return int(rows[own]), spared
+
+    def _toll(self, job: Candidate, rows: Ints, idle: Ints, seconds: float) -> Floats:
+        """The jobs that would come for each node meanwhile, each to wait for half of this one's run."""
+        toll = np.zeros(len(rows))
+        for nodes, gpus, jobs in self._needs:
+            # The emptier a node, the nearer it is to holding a wider job.
+            toll += jobs * nodes[rows] * (np.minimum(idle[rows] / gpus, 1) if gpus > job.gpus else 1)
+        return toll * (seconds / max(self._span, seconds, 1e-9)) / 2
