@@ -79,7 +79,7 @@ def test_the_dra_example_is_planned_on_nodes_that_have_only_the_driver(tmp_path)
 
 def test_the_examples_look_for_the_driver_where_gkes_probe_does():
     (folder,) = re.findall(
-        r"LD_LIBRARY_PATH, value: (.*)}", (DEPLOY / "components/gke/kustomization.yaml").read_text()
+        r"LD_LIBRARY_PATH, value: (.*)}", (DEPLOY / "chart/files/platforms.yaml").read_text()
     )
     for text in EXAMPLES.values():
         (container,) = template_in(text)["spec"]["containers"]
