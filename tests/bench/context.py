@@ -6,38 +6,28 @@ DATA_DIR holds decode_context.csv beside the files of tests.bench.fit. No run is
 the cache is the guess from the number of parameters.
 """
 
-import csv
 import sys
 from collections import defaultdict
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.optimize import least_squares
 
 from firstdone.models.model_names import size_from_name
-from firstdone.workload.workload import Workload
-from tests.bench.fit import (
-    OUTLIER_ERROR,
-    Run,
-    Stage,
-    current_values,
-    data_dir,
-    measured_speeds,
-    predicted_speeds,
-    read_bandwidths,
-    using,
-)
+from firstdone.workload.workload import EngineFlags, Workload
+from tests.bench import fit as fitting
+from tests.bench import published
+from tests.bench.fit import Stage, shipped, using
+from tests.bench.published import Run, data_dir, read_bandwidths, rows_of
 
 MOST_MEDIAN_ERROR = 0.15
 LONG = 16_384
-STAGE = Stage("decode", ("llama.cpp",), ("attention.shader_operations",), bool)
+STAGE = Stage("context", ("llama.cpp",), {"attention.shader_operations": 10}, bool)
 
 
 def read_sweeps(folder):
     """Each model on each machine, as its runs from the shortest context to the longest."""
     bandwidths, sweeps = read_bandwidths(folder), defaultdict(list)
-    with (folder / "decode_context.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["decode_tps"]]
+    rows = [row for row in rows_of(folder / "decode_context.csv") if row["decode_tps"]]
     for row in sorted(rows, key=lambda row: int(row["tokens"])):
         name = f"{row['model']}-{row['quant']}.gguf"
         size = size_from_name(name)
@@ -48,9 +38,10 @@ def read_sweeps(folder):
             engine="llama.cpp",
             gpus=int(row["gpu_count"]),
             context_tokens=int(row["tokens"]) or None,
+            flags=EngineFlags(gpu_layers=999),
         )
         run = Run(
-            row["source"], row["gpu"], bandwidths[row["gpu"]], work, {"decode": float(row["decode_tps"])}
+            row["source"], "decode", row["gpu"], work, 1 / float(row["decode_tps"]), bandwidths[row["gpu"]]
         )
         sweeps[row["source"], row["gpu"], work.gpus, name].append(run)
     return list(sweeps.values())
@@ -60,23 +51,13 @@ def ratios(sweeps):
     """Predicted over measured, for every run but the shortest: of its speed, and of its slowing."""
     runs = [run for sweep in sweeps for run in sweep[1:]]
     shortest = [sweep[0] for sweep in sweeps for _ in sweep[1:]]
-    speed, at_first = (
-        predicted_speeds(each, "decode") / measured_speeds(each, "decode") for each in (runs, shortest)
-    )
+    speed, at_first = (1 / published.ratios(each) for each in (runs, shortest))
     return speed, speed / at_first, np.array([run.work.context_tokens for run in runs])
 
 
 def fit(sweeps):
     """On the slowing alone, so that an error in the speed at a short context is not made up for here."""
-    start = current_values(STAGE)
-
-    def errors(logarithms):
-        with using(STAGE, start * np.exp(logarithms)):
-            return np.log(ratios(sweeps)[1])
-
-    return start * np.exp(
-        least_squares(errors, np.zeros(len(start)), loss="soft_l1", f_scale=OUTLIER_ERROR).x
-    )
+    return fitting.fit(STAGE, [run for sweep in sweeps for run in sweep[1:]], lambda _: ratios(sweeps)[1])
 
 
 def left_out(sweeps):
@@ -96,8 +77,8 @@ def report(title, speed, slowing):
 
 def main():
     sweeps = read_sweeps(data_dir())
-    for name, value, shipped in zip(STAGE.constants, fit(sweeps), current_values(STAGE), strict=True):
-        print(f"{name:34} fitted {value:<10.3g} shipped {shipped:.3g}")
+    for name, value, was in zip(STAGE.constants, fit(sweeps), shipped(STAGE), strict=True):
+        print(f"{name:34} fitted {value:<10.3g} shipped {was:.3g}")
     speed, slowing, tokens = left_out(sweeps)
     print(f"\n{'':44} runs  median     90% slowing")
     error = report("leaving each GPU out", speed, slowing)

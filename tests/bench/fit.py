@@ -1,150 +1,113 @@
 """Fit the constants of the speed prediction to public measurements, and print them beside the shipped ones.
 
-    python -m tests.bench.fit DATA_DIR
-
-DATA_DIR holds decode.csv and gpus.csv; docs/prediction.md describes them. The fit runs the product's own
-formulas with trial constants patched in, so there is no second copy of them to drift.
+python -m tests.bench.fit DATA_DIR
 """
 
-import argparse
-import csv
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, contextmanager
 from operator import attrgetter
-from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from firstdone.estimate.hardware import chip, interconnect
-from firstdone.estimate.speed import engines, prediction
-from firstdone.workload.workload import Workload
+from firstdone.estimate.hardware import chip
+from firstdone.estimate.speed import engines, pace, prediction, training
+from tests.bench.published import Run, data_dir, ratios, read_runs
 
 # Errors beyond this count linearly, so that one mislabelled card cannot drag the fit.
 OUTLIER_ERROR = 0.05
-MODULE_OF = {"READ_SHARE": prediction, "PRE_VOLTA_SHADER_COST": chip, "ALL_REDUCE_SECONDS": interconnect}
-PREDICTORS = {"decode": prediction.decode_seconds, "prefill": prediction.prefill_seconds}
-# Sources whose machines have NVLink.
-NVLINKED = ("splitwise", "qwen2.5", "qwen3")
-
-
-class PublishedRun(NamedTuple):
-    source: str
-    gpu: str
-    bandwidth: float
-    work: Workload
-    # Tokens a second, by phase.
-    speeds: dict[str, float]
+# A constant that no run bears on stays at its first guess, and so knows nothing of the runs left out.
+PULL = 0.02
+OUTDATED_WEIGHT = 0.5
+MODULES = {"chip": chip, "pace": pace, "prediction": prediction, "training": training}
+VLLMS = ("vllm", "sglang", "tgi")
 
 
 class Stage(NamedTuple):
-    """Constants that are fitted together. Each is a field of the engines, or a name in MODULE_OF."""
+    """Constants that are fitted together, with a first guess at each: fields of `engines`, or of MODULES."""
 
-    phase: str
+    title: str
     engines: tuple[str, ...]
-    constants: tuple[str, ...]
-    wants: Callable[[PublishedRun], bool]
-
-    def runs(self, runs):
-        timed = (run for run in runs if self.phase in run.speeds and run.work.engine in self.engines)
-        return [run for run in timed if self.wants(run)]
+    constants: dict[str, float]
+    wants: Callable[[Run], bool]
+    # A source of n runs counts as n to this power, since its runs share one machine and one release.
+    source_power: float = 0.4
 
 
-def on_scoreboard(run):
-    return run.source == "scoreboard"
-
-
-def on_one_gpu(run):
-    return run.work.gpus == 1
+def _of(kinds, names):
+    return lambda run: run.kind in kinds and run.work.engine in names
 
 
 # In order: each stage rests on the ones before.
 STAGES = (
     Stage(
-        "decode",
+        "llama.cpp's decode",
         ("llama.cpp",),
-        ("layer_seconds", "decode.shader_operations", "READ_SHARE", "PRE_VOLTA_SHADER_COST"),
-        on_scoreboard,
+        {"layer_seconds": 50e-6, "decode.shader_operations": 8, "prediction.READ_SHARE": 0.9}
+        | {"chip.PRE_VOLTA_SHADER_COST": 2},
+        lambda run: (run.source, run.kind) == ("scoreboard", "decode"),
     ),
-    Stage("prefill", ("llama.cpp",), ("prefill.shader_operations", "prefill.bytes_moved"), on_scoreboard),
-    Stage("decode", ("vllm", "sglang"), ("layer_seconds", "decode.tensor_operations"), on_one_gpu),
-    Stage("decode", ("tensorrt-llm",), ("layer_seconds",), on_one_gpu),
     Stage(
-        "prefill", ("vllm", "tensorrt-llm"), ("prefill.tensor_operations",), lambda run: run.work.gpus <= 2
+        "llama.cpp's prefill",
+        ("llama.cpp",),
+        {"prefill.shader_operations": 0.5, "prefill.bytes_moved": 0.01},
+        lambda run: (run.source, run.kind) == ("scoreboard", "prefill"),
     ),
-    Stage("decode", ("vllm",), ("ALL_REDUCE_SECONDS",), lambda run: run.work.gpus > 1),
-    Stage("decode", ("transformers",), ("layer_seconds",), on_one_gpu),
+    Stage(
+        "Transformers' decode",
+        ("transformers",),
+        {"layer_seconds": 1e-3},
+        lambda run: _of(["decode"], ["transformers"])(run) and run.work.gpus == 1,
+    ),
+    Stage(
+        "any job",
+        (),
+        {"pace.MEMORY_PART": 0.4, "pace.ARITHMETIC_PART": 0.4},
+        lambda run: run.kind == "duration",
+        # Its runs are all the pairs of a few GPUs.
+        source_power=0,
+    ),
+    Stage(
+        "training",
+        (),
+        {"training.MATMUL_SHARE": 0.7, "training.NARROWED": 0.8, "training.ACTIVATION_BYTES": 50}
+        | {"training.LORA_PASSES": 2, "training.QLORA_COST": 1, "prediction.EXPERTS_COST": 1},
+        lambda run: run.kind == "train",
+    ),
+    Stage(
+        "TensorRT-LLM, and tensor parallel",
+        ("tensorrt-llm",),
+        {"layer_seconds": 50e-6, "token_seconds": 10e-6, "prefill.tensor_operations": 2}
+        | {
+            "prediction.NARROWED": 0.8,
+            "prediction.ALL_REDUCE_SECONDS": 10e-6,
+            "prediction.EXPOSED_EXCHANGE": 1,
+        },
+        _of(["decode", "batched"], ["tensorrt-llm"]),
+    ),
+    Stage(
+        "vLLM, SGLang and TGI",
+        VLLMS,
+        {"layer_seconds": 50e-6, "step_seconds": 1e-3, "token_seconds": 50e-6, "eager_layer_seconds": 10e-6},
+        _of(["decode", "batched"], VLLMS),
+    ),
 )
 
 
-def data_dir():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("data_dir", type=Path, metavar="DATA_DIR", help="holds the measurements")
-    return parser.parse_args().data_dir
-
-
-def read_bandwidths(folder):
-    with (folder / "gpus.csv").open() as gpus:
-        return {row["gpu"]: float(row["mem_bandwidth_gbps"]) * 1e9 for row in csv.DictReader(gpus)}
-
-
-def read_runs():
-    """The runs of dense models of a known size, from the folder named on the command line."""
-    bandwidths = read_bandwidths(folder := data_dir())
-    with (folder / "decode.csv").open() as decode:
-        rows = [row for row in csv.DictReader(decode) if row["decode_tps"] and row["weights_gb"]]
-    # The data has no active size for experts, and firstdone has no word for llama.cpp's old row split.
-    return [
-        _run(row, bandwidths[row["gpu"]]) for row in rows if row["moe"] != "true" and row["split"] != "row"
-    ]
-
-
-def _run(row, bandwidth):
-    speeds = {"decode": float(row["decode_tps"])}
-    if row["prefill_tps"] and "prefill_anomaly" not in row["flag"]:
-        speeds["prefill"] = float(row["prefill_tps"])
-    # The one source that does not name its engine ran a server with tensor parallelism.
-    label = row["engine"].replace("unstated", "vllm")
-    work = Workload(
-        model=row["model"],
-        model_size=float(row["weights_gb"]) * 1e9,
-        engine=next((name for name in engines.ENGINES if label.startswith(name)), label),
-        gpus=int(row["gpu_count"]),
-        multi_gpu="tensor" if row["split"] == "tensor" else "layer",
-    )
-    return PublishedRun(row["source"], row["gpu"], bandwidth, work, speeds)
-
-
-def predicted_speeds(runs, phase):
-    """Tokens a second, for nodes that declare the GPU's name and its data-sheet bandwidth."""
-    indices = defaultdict(list)
-    for index, run in enumerate(runs):
-        indices[run.work].append(index)
-    speeds = np.empty(len(runs))
-    for work, alike in indices.items():
-        chips = [
-            chip.describe_chip(
-                kind="cuda",
-                name=runs[index].gpu,
-                sheet_bandwidth=runs[index].bandwidth,
-                interconnect="nvlink" if runs[index].source in NVLINKED else None,
-            )
-            for index in alike
-        ]
-        speeds[alike] = 1 / PREDICTORS[phase](work, chip.Chip(*np.array(chips).T))
-    return speeds
-
-
-def measured_speeds(runs, phase):
-    return np.array([run.speeds[phase] for run in runs])
-
-
-def current_values(stage):
-    engine = engines.ENGINES[stage.engines[0]]
-    return np.array([attrgetter(name)(MODULE_OF.get(name, engine)) for name in stage.constants])
+def shipped(stage):
+    values = []
+    for name in stage.constants:
+        module, _, constant = name.partition(".")
+        is_global = module in MODULES
+        values.append(
+            getattr(MODULES[module], constant)
+            if is_global
+            else attrgetter(name)(engines.ENGINES[stage.engines[0]])
+        )
+    return np.array(values)
 
 
 def _with_field(record, path, value):
@@ -155,39 +118,58 @@ def _with_field(record, path, value):
 @contextmanager
 def using(stage, values):
     with ExitStack() as patches:
-        for name, value in zip(stage.constants, values, strict=True):
-            if name in MODULE_OF:
-                patches.enter_context(mock.patch.object(MODULE_OF[name], name, value))
+        for name, value in zip(stage.constants, values.tolist(), strict=True):
+            module, _, constant = name.partition(".")
+            if module in MODULES:
+                patches.enter_context(mock.patch.object(MODULES[module], constant, value))
             else:
                 changed = {key: _with_field(engines.ENGINES[key], name, value) for key in stage.engines}
                 patches.enter_context(mock.patch.dict(engines.ENGINES, changed))
         yield
 
 
-def fit(stage, runs):
+def fit(stage, runs, ratios=ratios):
     """The constants with the least relative error on these runs."""
-    start, measured = current_values(stage), measured_speeds(runs, stage.phase)
+    guess, sizes = (
+        np.array([*stage.constants.values()]),
+        Counter((run.source, run.is_outdated) for run in runs),
+    )
+    weights = np.array(
+        [
+            sizes[run.source, run.is_outdated] ** (stage.source_power - 1)
+            * (OUTDATED_WEIGHT if run.is_outdated else 1)
+            for run in runs
+        ]
+    )
 
     def errors(logarithms):
-        with using(stage, start * np.exp(logarithms)):
-            return np.log(predicted_speeds(runs, stage.phase) / measured)
+        with using(stage, guess * np.exp(logarithms)):
+            wrong = np.log(ratios(runs)) / OUTLIER_ERROR
+        softened = np.sign(wrong) * np.sqrt(2 * weights * (np.sqrt(1 + wrong**2) - 1))
+        return np.concatenate((softened, np.sqrt(PULL) * logarithms))
 
-    return start * np.exp(
-        least_squares(errors, np.zeros(len(start)), loss="soft_l1", f_scale=OUTLIER_ERROR).x
-    )
+    return guess * np.exp(least_squares(errors, np.log(shipped(stage) / guess), ftol=1e-4).x)
+
+
+@contextmanager
+def fitted(stages, runs):
+    """With every constant of these stages fitted to these runs alone."""
+    with ExitStack() as so_far:
+        found = []
+        for stage in stages:
+            found.append(fit(stage, list(filter(stage.wants, runs))))
+            so_far.enter_context(using(stage, found[-1]))
+        yield found
 
 
 def main():
-    runs = read_runs()
-    with ExitStack() as fitted_so_far:
-        for stage in STAGES:
-            chosen = stage.runs(runs)
-            values = fit(stage, chosen)
-            gpus = len({run.gpu for run in chosen})
-            print(f"{', '.join(stage.engines)} {stage.phase}: {len(chosen)} runs on {gpus} GPUs")
-            for name, value, shipped in zip(stage.constants, values, current_values(stage), strict=True):
-                print(f"  {name:34} fitted {value:<10.3g} shipped {shipped:.3g}")
-            fitted_so_far.enter_context(using(stage, values))
+    runs, before = read_runs(data_dir()), [shipped(stage) for stage in STAGES]
+    with fitted(STAGES, runs) as found:
+        for stage, values, old in zip(STAGES, found, before, strict=True):
+            chosen = list(filter(stage.wants, runs))
+            print(f"{stage.title}: {len(chosen)} runs on {len({run.gpu for run in chosen})} GPUs")
+            for name, value, was in zip(stage.constants, values, old, strict=True):
+                print(f"  {name:34} fitted {value:<10.3g} shipped {was:.3g}")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
-"""Does the probe predict real generation?
+"""Are first estimates true of real generation, training and loading?
 
     python -m tests.bench.generation [--device cpu] [--models 1b 8b]
 
-Transformers generates with models of random weights, so nothing is downloaded. Beside each time stands what
-`firstdone explain` predicts from the probe's figures, with nothing learned. It judges neither.
+Transformers runs models of random weights, so nothing is downloaded. Beside each time stands what `firstdone
+explain` predicts with nothing learned, from the card's labels alone and from the probe's figures. It judges
+neither.
 """
 
 import argparse
+import gc
 import json
 import os
 import statistics
@@ -14,10 +16,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from firstdone.formats.inventory import Inventory, StoredModel
 from firstdone_probe import updates
 from firstdone_probe.prober import Prober, reason_to_skip
 from firstdone_probe.publication import node_object, summary
@@ -25,8 +29,17 @@ from firstdone_probe.scratch import SMALLEST_SIZE
 from firstdone_probe.vendors import vendors
 
 PROMPT_TOKENS, TOKENS, ROUNDS = 512, 64, 3
+# Requests at once.
+BATCHES = (16, 64)
+# The tokens of a sequence, and the sequences of a step.
+SEQUENCE, STEP = 1024, 4
+# The method, and whether it recomputes.
+TRAININGS = (("full", False), ("full", True), ("lora", False), ("lora", True))
 # Of the card, for the weights.
 MEMORY_SHARE = 0.7
+LOAD_BYTES = 2**30
+# The probed node lists a model of this name, all of it in RAM.
+LISTED = "listed"
 EXPLAIN = (sys.executable, "-c", "from firstdone.cli.main import main; main()", "explain")
 
 
@@ -64,29 +77,83 @@ def main():
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--models", nargs="+", choices=MODELS, help="default: two that suit the device")
     options = parser.parse_args()
+    if options.device == "cpu":
+        globals().update(PROMPT_TOKENS=32, TOKENS=4, ROUNDS=1, BATCHES=(4,), SEQUENCE=32, STEP=1)
 
     profile = probe(options.device)
     [device] = profile.devices
     os.environ.update(vendors()[device.kind].environment([device.id], Prober.root))
     backend = vendors()[device.kind].backend(0)
-    node = node_object("here", profile, None, cpus=backend.threads, memory=2**40)
-
-    print(f"\n{summary(profile)}\nTransformers, {PROMPT_TOKENS} tokens in and {TOKENS} out")
-    print(f"{'model':6}{'GB':>6}  {'term':8}{'predicted':>11}{'real':>11}{'predicted / real':>18}")
+    listing = Inventory(version=1, models=(StoredModel(name=LISTED, bytes=1, cached=1),))
+    nodes = [labelled(device), node_object("probed", profile, listing, cpus=backend.threads, memory=2**40)]
+    print(
+        f"\n{summary(profile)}\n\nRequests of {PROMPT_TOKENS} tokens in and {TOKENS} out; steps of {STEP} × {SEQUENCE}"
+    )
+    print(
+        f"{'model':6}{'GB':>6}  {'work':28}{'real':>10}{'labels':>11}{'/ real':>7}{'probe':>11}{'/ real':>7}"
+    )
     for name in options.models or two_sizes(device):
-        model = build(MODELS[name], backend.place)
-        size, real = model.get_memory_footprint(), generate(model, backend)
+        for title, term, notes, truth in measurements(MODELS[name], backend):
+            guesses = [
+                row.get(f"{term}_s") for row in explained(nodes, notes, gpus=int(device.kind != "cpu"))
+            ]
+            cells = (f"{guess:9.3f} s{guess / truth:7.2f}" if guess else f"{'-':>18}" for guess in guesses)
+            print(
+                f"{name:6}{notes['model-size'] / 1e9:6.2f}  {title:28}{truth:8.3f} s",
+                *cells,
+                sep="",
+                flush=True,
+            )
+
+
+def measurements(shape, backend):
+    """A title, the term, the pod's annotations, and the real seconds. Work that does not fit is passed over."""
+    import torch
+
+    model = build(shape, backend.place)
+    sized = {"model-size": model.get_memory_footprint()}
+    yield "load, from RAM", "load", sized | {"tokens": 1, "model": LISTED}, load(model, backend)
+    for batch in (1, *BATCHES):
+        try:
+            real = generate(model, backend, batch)
+        except torch.OutOfMemoryError:
+            break
+        for term, truth in real._asdict().items():
+            yield f"{term}, {batch} at once", term, sized | generating(batch), truth
+    for method, recomputes in TRAININGS:
         del model
+        gc.collect()
         backend.release()
-        predicted = predict(node, size, gpus=int(device.kind != "cpu"))
-        for term, guess, truth in zip(Seconds._fields, predicted, real, strict=True):
-            print(f"{name:6}{size / 1e9:6.2f}  {term:8}{guess:9.3f} s{truth:9.3f} s{guess / truth:18.2f}")
+        model = build(shape, backend.place)
+        try:
+            truth = train(model, backend, method, recomputes=recomputes)
+        except torch.OutOfMemoryError:
+            continue
+        notes = {"task": "train", "method": method, "recompute": str(recomputes), "context-tokens": SEQUENCE}
+        yield (
+            f"train, {method}{', recomputing' * recomputes}",
+            "train",
+            sized | notes | {"tokens": STEP * SEQUENCE},
+            truth,
+        )
+
+
+def labelled(device):
+    """As the GPU Operator would label its node. Nothing says how fast its disk is."""
+    labels = {"nvidia.com/gpu.product": device.name.replace(" ", "-")}
+    labels["nvidia.com/gpu.memory"] = str(int(device.memory_bytes or 0) // 2**20)
+    status = {"allocatable": {"nvidia.com/gpu": "1", "pods": "1"}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": "labelled", "labels": labels},
+        "status": status,
+    }
 
 
 def probe(kind):
     """The profile of a node with only the first idle device of that kind."""
-    # The load is not compared, so its file can be small.
-    prober = Prober(size=SMALLEST_SIZE)
+    prober = Prober(size=SMALLEST_SIZE if kind == "cpu" else LOAD_BYTES)
     survey = prober.survey()
     idle = [each for each in survey.devices if each.kind == kind and not reason_to_skip(each, survey)]
     if not idle:
@@ -113,15 +180,21 @@ def build(shape, place):
     from transformers import AutoModelForCausalLM, LlamaConfig
 
     # Most processors only emulate 16 bits.
-    dtype = torch.float32 if place == "cpu" else torch.float16
+    dtype = (
+        torch.float32
+        if place == "cpu"
+        else torch.bfloat16
+        if place == "meta" or torch.cuda.is_bf16_supported(False)
+        else torch.float16
+    )
     with torch.device(place):
         return AutoModelForCausalLM.from_config(LlamaConfig(**shape._asdict()), dtype=dtype).eval()
 
 
-def generate(model, backend):
+def generate(model, backend, batch=1):
     import torch
 
-    prompt = torch.randint(model.config.vocab_size, (1, PROMPT_TOKENS), device=backend.place)
+    prompt = torch.randint(model.config.vocab_size, (batch, PROMPT_TOKENS), device=backend.place)
 
     def seconds(tokens):
         start = time.perf_counter()
@@ -144,15 +217,75 @@ def generate(model, backend):
     return Seconds(prefill, statistics.median(seconds(1 + TOKENS) for _ in range(ROUNDS)) - prefill)
 
 
+def train(model, backend, method, *, recomputes):
+    """The seconds of one step."""
+    import torch
+
+    if recomputes:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    if method == "lora":
+        import peft
+
+        model = peft.get_peft_model(model, peft.LoraConfig(r=16, target_modules="all-linear"))
+    optimizer = torch.optim.AdamW(
+        [each for each in model.train().parameters() if each.requires_grad], fused=True
+    )
+    text = torch.randint(model.config.vocab_size, (STEP, SEQUENCE), device=backend.place)
+
+    def seconds():
+        start = time.perf_counter()
+        model(input_ids=text, labels=text, use_cache=False).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        backend.synchronize()
+        return time.perf_counter() - start
+
+    # Untimed: it makes the optimizer's state.
+    seconds()
+    return statistics.median(seconds() for _ in range(ROUNDS))
+
+
+def load(model, backend):
+    """The seconds to put the weights on the device from files that have just been written."""
+    from transformers import AutoModelForCausalLM
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        start = time.perf_counter()
+        loaded = AutoModelForCausalLM.from_pretrained(folder, dtype=model.dtype, device_map=backend.place)
+        # On a CPU the files are only mapped until they are read.
+        sum(float(each.detach().sum()) for each in loaded.parameters())
+        return time.perf_counter() - start
+
+
+def generating(batch):
+    notes = {"engine": "transformers", "concurrency": batch, "context-tokens": PROMPT_TOKENS + TOKENS}
+    return notes | {"prompt-tokens": batch * PROMPT_TOKENS, "tokens": batch * TOKENS}
+
+
+def explained(nodes, notes, *, gpus, command=EXPLAIN):
+    """What `explain` says of each node."""
+    container = {"name": "job", "image": "job", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {
+            "name": "job",
+            "annotations": {f"firstdone.dev/{key}": str(each) for key, each in notes.items()},
+        },
+        "spec": {"schedulerName": "firstdone", "restartPolicy": "Never", "containers": [container]},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        fleet, job = Path(folder, "fleet.json"), Path(folder, "pod.json")
+        fleet.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
+        job.write_text(json.dumps(pod))
+        answer = subprocess.check_output([*command, f"--fleet={fleet}", f"--filename={job}", "--output=json"])
+    rows = {row["name"]: row for row in json.loads(answer)["nodes"]}
+    return [rows[node["metadata"]["name"]] for node in nodes]
+
+
 def predict(node, size, *, gpus, command=EXPLAIN):
-    job = [f"--model-size={size}", f"--prompt-tokens={PROMPT_TOKENS}", f"--tokens={TOKENS}", f"--gpus={gpus}"]
-    with tempfile.NamedTemporaryFile("w") as fleet:
-        json.dump(node, fleet)
-        fleet.flush()
-        answer = subprocess.check_output(
-            [*command, f"--fleet={fleet.name}", *job, "--engine=transformers", "--output=json"]
-        )
-    [row] = json.loads(answer)["nodes"]
+    [row] = explained([node], {"model-size": size} | generating(1), gpus=gpus, command=command)
     return Seconds(row["prefill_s"], row["decode_s"])
 
 

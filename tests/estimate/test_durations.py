@@ -109,31 +109,6 @@ def shell(script):
     return {"command": ["/bin/bash", "-c"], "args": [script]}
 
 
-@pytest.mark.parametrize(
-    ("script", "trains"),
-    [
-        ("torchrun --nproc_per_node=1 train.py --config a.yaml", True),
-        ("pip install accelerate && accelerate launch --config_file a.yaml /app/finetune.py", True),
-        ("deepspeed --num_gpus 1 run_clm.py --do_train --do_eval", True),
-        ("python -m torch.distributed.run -m recipes.sft", True),
-        ("axolotl train lora.yml", True),
-        ("torchrun --nproc_per_node 1 example_chat_completion.py", False),
-        ("accelerate launch -m lm_eval --model hf", False),
-        ("accelerate launch generate.py --model pretrained/llama", False),
-        ("torchrun train.py --eval-only", False),
-        ("accelerate launch train_grpo.py", False),
-        ("torchrun train.py && torchrun inference.py", False),
-        ("pip install deepspeed && python serve.py", False),
-    ],
-)
-def test_a_launcher_shows_training_only_with_a_script_that_trains(script, trains):
-    assert parsed(pod(container=shell(script), **WORK)).work.trains == trains
-
-
-def test_the_annotation_outranks_the_command():
-    assert not parsed(pod(container=shell("torchrun train.py"), task="generate", **WORK)).work.trains
-
-
 def test_a_manifest_keeps_the_key_that_it_had_before_its_task_was_inferred():
     inferred = parsed(pod(container=shell("torchrun train.py"), **WORK)).work
     assert kind_of(inferred) == kind_of(parsed(pod(**WORK)).work)

@@ -176,7 +176,7 @@ def test_a_node_known_only_by_name_is_predicted_from_the_catalogue():
     fleet = node("a", gpu="NVIDIA GeForce RTX 4090"), node("b", labels={"nvidia.com/gpu.product": "Tesla-T4"})
     found = on(*fleet, tokens="5k")
     assert found["b"].total > 2 * found["a"].total
-    assert "of 16 GiB" in on(*fleet, model_size="20Gi", tokens=1)["b"].reason
+    assert "of 15 GiB" in on(*fleet, model_size="20Gi", tokens=1)["b"].reason
 
 
 def test_load_is_cold_warm_blended_or_downloaded_by_the_inventory():

@@ -151,7 +151,7 @@ class TestContext:
             ("--max-model-len 128K", "refused"),
             ("--max-model-len 128K --config more.yaml", "last"),
             ("--max-model-len 96K --kv-cache-dtype fp8", "best"),
-            ("--max-model-len 32K --max-num-seqs 256", "best"),
+            ("--max-model-len 32K --max-num-seqs 16", "best"),
             ("--max-model-len auto", "best"),
             ("", "last"),
         ],

@@ -11,7 +11,7 @@ from firstdone.estimate.formula import FORMULA, TOKEN_TERMS, terms_of
 from firstdone.estimate.hardware.allotment import Allotments
 from firstdone.estimate.hardware.fleet import Fleet
 from firstdone.estimate.learned.corrections import Speeds
-from firstdone.estimate.memory import capacity, doubts, too_small
+from firstdone.estimate.memory import cannot_run, capacity, doubts
 from firstdone.estimate.model import with_model_known
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term
 from firstdone.estimate.speed.pace import pace_on
@@ -74,8 +74,8 @@ class Estimator:
         return Inputs(with_model_known(work, self.fleet), *self._allotments.of(work), tokens=tokens)
 
     def refuses(self, work: Workload) -> Mask:
-        """The nodes whose GPUs are certainly too small, for a fraction of the cost of an estimate."""
-        return too_small(with_model_known(work, self.fleet), self._allotments.of(work)[0])
+        """The nodes on which it must fail, for a fraction of the cost of an estimate."""
+        return cannot_run(with_model_known(work, self.fleet), self._allotments.of(work)[0])
 
     def _mark_doubts(self, estimates: Estimates, inputs: Inputs) -> None:
         """Where the model may not fit, a term is a guess."""
@@ -117,7 +117,7 @@ def _on_its_own(inputs: Inputs) -> Estimates:
         work,
         terms,
         total=_sum(terms, len(memory)),
-        fits=~too_small(work, inputs.cards, rows) if work.gpus else np.ones(len(memory), np.bool_),
+        fits=~cannot_run(work, inputs.cards, rows) if work.gpus else np.ones(len(memory), np.bool_),
         memory=memory,
         tier=_tiers(terms, len(memory)),
         experience=taught.experience.at(rows) if taught else None,

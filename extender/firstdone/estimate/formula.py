@@ -3,7 +3,7 @@
     pull + startup + load + prefill + decode, or train
     pull + run, where a duration or past runs give the container's whole time
 
-To add a term, write its file in `terms/` and give it a line below. docs/architecture.md has the rest.
+To add a term, write its file in `terms/` and give it a line below.
 """
 
 from collections.abc import Callable, Iterable
@@ -20,22 +20,24 @@ class Rule(NamedTuple):
     seconds: Callable[[Inputs], Term | None]
     # The typical relative error where it is predicted.
     error: float = 0.5
+    # The same for requests in batches, if that differs.
+    batched_error: float | None = None
     # It grows with the tokens, and runs on the server's GPUs for a pod that calls one.
     on_tokens: bool = False
     # It is one of the parts of the container's time, so `run` takes its place.
     in_run: bool = True
 
 
-# In the order in which they happen. The errors of prefill and decode cover most sets in tests.bench.accuracy;
-# training has not been checked against measurements.
+# In the order in which they happen. An error makes a range that holds about four in five public measurements:
+# see tests.bench.accuracy.
 FORMULA = {
     "pull": Rule(pull.seconds, in_run=False),
     "startup": Rule(startup.seconds),
     "load": Rule(load.seconds),
     "prefill": Rule(prefill.seconds, error=0.35, on_tokens=True),
-    "decode": Rule(decode.seconds, error=0.2, on_tokens=True),
-    "train": Rule(train.seconds, error=0.6, on_tokens=True),
-    "run": Rule(run.seconds, error=0.3, in_run=False),
+    "decode": Rule(decode.seconds, error=0.2, batched_error=0.35, on_tokens=True),
+    "train": Rule(train.seconds, error=0.25, on_tokens=True),
+    "run": Rule(run.seconds, error=0.25, in_run=False),
 }
 TOKEN_TERMS = tuple(name for name, part in FORMULA.items() if part.on_tokens)
 

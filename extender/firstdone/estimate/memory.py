@@ -1,4 +1,4 @@
-"""Whether a model fits in the memory of the GPUs that a pod asks for. A certainty refuses; a doubt ranks."""
+"""Whether a pod can run on a node's GPUs, by memory and precision. A certainty refuses; a doubt ranks."""
 
 from typing import NamedTuple
 
@@ -6,18 +6,20 @@ import numpy as np
 
 from firstdone.estimate import footprint
 from firstdone.estimate.arrays import Floats, Mask
+from firstdone.estimate.footprint import WEIGHTS_SHARE
 from firstdone.estimate.hardware.allotment import Allotment
+from firstdone.estimate.precision import capability_needed
 from firstdone.estimate.seconds import ALL_ROWS, Rows
 from firstdone.estimate.speed.engines import engine_named
 from firstdone.kube.keys import PREFIX
-from firstdone.models.model_names import FULL_BITS
+from firstdone.models.model_names import FULL_BITS, named_parameters
 from firstdone.workload.workload import Workload
 
-# In public llama.cpp runs, no model with weights over this share of memory loaded.
-WEIGHTS_SHARE = 0.93
 GIB = 2**30
 # Any GPU that runs models has this much memory.
 LEAST_MEMORY = 4 * GIB
+# Beside each weight, full training keeps its gradient and the optimizer's two moments.
+TRAINING_STATE = 3
 
 
 class Need(NamedTuple):
@@ -37,38 +39,60 @@ class Doubts(NamedTuple):
 
 def capacity(work: Workload, cards: Allotment, rows: Rows = ALL_ROWS) -> Floats:
     """The most memory that the pod could use on each node. Only a layer split fills unlike cards unevenly."""
-    if work.multi_gpu == "layer" or (work.selection and work.selection.vague):
+    gpus = _pooled_gpus(work)
+    if gpus == work.gpus and (work.multi_gpu == "layer" or (work.selection and work.selection.vague)):
         return cards.most_memory[rows]
-    return np.minimum(cards.most_memory[rows], cards.most_card_memory[rows] * work.gpus)
+    return np.minimum(cards.most_memory[rows], cards.most_card_memory[rows] * gpus)
 
 
-def too_small(work: Workload, cards: Allotment, rows: Rows = ALL_ROWS) -> Mask:
-    """Where it is certain to fail. False wherever the memory is unknown."""
-    memory = capacity(work, cards, rows)
+def cannot_run(work: Workload, cards: Allotment, rows: Rows = ALL_ROWS) -> Mask:
+    """Where it is certain to fail. False wherever what decides that is unknown."""
+    small = _too_small(work, capacity(work, cards, rows), cards.share.memory[rows])
+    least = capability_needed(work).certain
+    return small | _older_than(least, cards, rows) if least else small
+
+
+def _too_small(work: Workload, memory: Floats, part_of_card: Floats) -> Mask:
     if work.gpu_memory_needed:
         return memory < work.gpu_memory_needed
     weights, cache = _certain_need(work)
     small: Mask = memory < max(weights / WEIGHTS_SHARE, weights + cache)
     if weights and not work.flags.partial and (share := work.flags.memory_share):
         # It is a share of the whole card, even where MPS gives the pod a part.
-        small |= memory * share < (weights + cache) * cards.share.memory[rows]
+        small |= memory * share < (weights + cache) * part_of_card
     return small
 
 
 def doubts(work: Workload, cards: Allotment, rows: Rows, seconds: Floats, tie: float) -> Doubts | None:
     """`seconds` are the pod's on those rows. None if there are no doubts."""
+    found = _memory_doubts(work, cards, rows, seconds, tie)
+    if (least := capability_needed(work).likely) and (old := _older_than(least, cards, rows)).any():
+        return Doubts(*(old | each for each in found or (old, old)))
+    return found
+
+
+def _older_than(capability: float, cards: Allotment, rows: Rows) -> Mask:
+    older: Mask = (cards.chips(ALL_ROWS).capability[rows] < capability - 0.01) & cards.has_chip[rows]
+    return older
+
+
+def _memory_doubts(
+    work: Workload, cards: Allotment, rows: Rows, seconds: Floats, tie: float
+) -> Doubts | None:
     weights, cache = Need(work.gpu_memory_needed, 0) if work.gpu_memory_needed else _likely_need(work)
     if not work.gpus or not weights + cache:
         return None
     everywhere = _likely_room(work, cards)
-    room = everywhere[rows]
-    some = room < weights + cache
+    room, largest = everywhere[rows], np.fmax.reduce(everywhere)
+    # A trainer with no room anywhere for more than its weights must be sharding or offloading.
+    some = room < max(
+        [weights + cache, *(each for each in _trainers_needs(work, weights) if each <= largest)]
+    )
     if (unproven := _unproven(weights + cache, room, seconds, tie)) is not None:
         some |= unproven
     if not some.any():
         return None
     # If the model seems to fit nowhere, the largest cards are still its best chance.
-    largest = np.fmax.reduce(everywhere)
     return Doubts(some, room < (weights if largest >= weights else largest * WEIGHTS_SHARE))
 
 
@@ -76,8 +100,13 @@ def misfit_reason(work: Workload, memory: float) -> str:
     """`memory` is the node's `capacity`."""
     if work.reuse_server:
         return f"no Ready pod here has {PREFIX}serves with {work.model}"
+    if (least := capability_needed(work).certain) and not _too_small(work, np.array([memory]), np.ones(1))[0]:
+        told = work.precision or work.flags.precision
+        return f"it is told to use {told}, which needs a GPU of compute capability {least} or more"
     even = " when split evenly" if work.gpus > 1 and work.multi_gpu in ("tensor", "fsdp") else ""
     has = f"{memory / GIB:.3g} GiB of GPU memory{even}"
+    if _pooled_gpus(work) < work.gpus:
+        has += " in one container" if work.container_gpus else " for each copy"
     if work.gpu_memory_needed:
         return (
             f"{PREFIX}gpu-memory-needed is {work.gpu_memory_needed / GIB:.4g} GiB, "
@@ -98,13 +127,32 @@ def misfit_reason(work: Workload, memory: float) -> str:
     return f"{what} exceed {has} (if it fits all the same, set {PREFIX}gpu-memory-needed)"
 
 
+def _pooled_gpus(work: Workload) -> int:
+    """The most of the pod's GPUs that hold one copy of the weights between them."""
+    # Copies are whole only if the model is dense, which its name or its shape must show.
+    is_known = work.model_shape or (work.model and named_parameters(work.model))
+    if is_known and work.flags.copy_gpus and footprint.layout(work).copies > 1:
+        return min(work.flags.copy_gpus, work.gpus)
+    return work.container_gpus or work.gpus
+
+
 def _copies(work: Workload) -> int:
-    """DDP keeps a whole copy of the weights on each GPU."""
-    return work.gpus if work.multi_gpu == "ddp" else 1
+    """DDP keeps a whole copy of the weights on each GPU. Where it was inferred, the script may yet shard."""
+    return work.gpus if work.multi_gpu == "ddp" and work.stated("multi-gpu") else 1
 
 
 def _pods_share(work: Workload) -> float:
-    return _copies(work) if work.multi_gpu == "ddp" else 1 / work.model_pods
+    if work.multi_gpu == "ddp":
+        return _copies(work) if work.stated("multi-gpu") else 1 / work.gang_pods
+    return 1 / max(work.model_pods, work.gang_pods if work.multi_gpu == "fsdp" else 1)
+
+
+def _trainers_needs(work: Workload, weights: float) -> tuple[float, ...]:
+    """What it needs with a copy on each GPU, and with the optimizer's state too."""
+    if not work.trains or work.gpu_memory_needed:
+        return ()
+    copied = weights * work.gpus / _pods_share(work) if work.multi_gpu == "ddp" else weights
+    return copied, copied * (1 + TRAINING_STATE * (work.method == "full"))
 
 
 def _certain_need(work: Workload) -> Need:
@@ -129,7 +177,7 @@ def _certain_tokens(work: Workload) -> int:
 
 def _likely_need(work: Workload) -> Need:
     flags, shape = work.flags, work.model_shape
-    if flags.spills:
+    if flags.spills or footprint.spills(work):
         return Need(0, 0)
     halves = engine_named(work.engine).halves_float32 and not work.size_is_sure
     loaded = footprint.loaded_bytes(work, FULL_BITS if halves else None)
@@ -141,19 +189,19 @@ def _likely_need(work: Workload) -> Need:
     if work.context_tokens and work.stated("context-tokens"):
         requests = work.concurrency if work.stated("concurrency") else 1
         cache = max(cache, requests * footprint.cache_bytes(work, work.context_tokens))
-    if work.multi_gpu == "tensor" and shape and shape.cache_heads:
-        # With more GPUs than heads, each head's cache is kept several times.
-        cache *= max(1, footprint.tensor_gpus(work) / shape.cache_heads)
-    return Need(weights, cache / work.model_pods)
+    return Need(weights, cache * footprint.cache_repeats(work) / work.model_pods)
 
 
 def _likely_room(work: Workload, cards: Allotment) -> Floats:
     """What the pod can count on, on every node."""
     flags, memory = work.flags, cards.memory
-    if work.gpus > 1 and (work.multi_gpu != "layer" or flags.copy_gpus):
+    if work.gpus > 1 and (work.multi_gpu != "layer" or flags.copy_gpus or work.container_gpus):
+        gpus = _pooled_gpus(work)
         # An engine leaves idle the GPUs that it is not told to use.
-        told = flags.copy_gpus if work.multi_gpu == "layer" and not work.gpu_memory_needed else None
-        memory = np.minimum(memory, cards.card_memory * min(work.gpus, told or work.gpus))
+        if flags.copy_gpus and work.multi_gpu == "layer" and not work.gpu_memory_needed:
+            tensor, stages, _ = footprint.layout(work)
+            gpus = min(gpus, tensor * stages)
+        memory = np.minimum(memory, cards.card_memory * gpus)
     if work.gpu_memory_needed:
         return memory
     if share := flags.memory_share:

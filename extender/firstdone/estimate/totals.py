@@ -65,7 +65,13 @@ class Estimates:
     def spread(self) -> Floats:
         """The relative error to expect of `total`."""
         none = np.zeros_like(self.total)
-        errors = {name: error_of(term, if_predicted=FORMULA[name].error) for name, term in self.terms.items()}
+        is_batched = self.work.concurrency > 1
+        errors = {
+            name: error_of(
+                term, if_predicted=(is_batched and FORMULA[name].batched_error) or FORMULA[name].error
+            )
+            for name, term in self.terms.items()
+        }
         error = sum(errors.values(), none)
         if self.batch_gain:
             error += self.terms["decode"].seconds * CAP_ERROR

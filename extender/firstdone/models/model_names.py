@@ -5,7 +5,7 @@ A name is a convention and no more, so what is read here ranks nodes and never r
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from firstdone.models.families import OLLAMA_DEFAULTS, family_of
 from firstdone.models.names import is_path, model_parts
@@ -100,6 +100,16 @@ def named_parameters(name: str) -> Parameters | None:
 def is_quantised(name: str) -> bool:
     text = _own_name(name)
     return (gguf_bits(text) or _stated_bits(text) or FULL_BITS) < FULL_BITS
+
+
+@lru_cache(maxsize=1024)
+def named_precision(name: str) -> Literal["fp8", "fp4"] | None:
+    """That of its arithmetic, on a card that has it. AWQ, GPTQ and GGUF compute in 16 bits."""
+    text = _own_name(name)
+    if "fp4" in text:
+        return None if "a16" in text else "fp4"
+    family = family_of(text)
+    return "fp8" if "fp8" in text or (family and family.bits == 8 and not is_quantised(name)) else None
 
 
 def gguf_bits(text: str) -> float | None:

@@ -22,7 +22,7 @@ from firstdone.kube.quantities import (
     quoted,
 )
 from firstdone.models.names import gpu_words, model_key, parse_name, without_credentials
-from firstdone.workload.workload import Durations, ModelSource, Split, Task, Workload
+from firstdone.workload.workload import Durations, Method, ModelSource, Precision, Split, Task, Workload
 
 # For `serves`, `decode-speed` and `prefill-speed`: hundreds of models.
 LONGEST_LIST = 16_384
@@ -109,6 +109,10 @@ POD_KEYS: Mapping[str, Callable[[str], Any]] = {
     "duration": parse_durations,
     "series": parse_name,
     "task": lambda text: parse_choice(text, get_args(Task)),
+    "method": lambda text: parse_choice(text, get_args(Method)),
+    "precision": lambda text: parse_choice(text, get_args(Precision)),
+    "recompute": _parse_flag,
+    "step-tokens": _parse_positive_count,
     "prompt-tokens": parse_count,
     "context-tokens": _parse_positive_count,
     "model": parse_name,

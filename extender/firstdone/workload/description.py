@@ -9,11 +9,12 @@ from firstdone.kube.objects import Container, PodObject, PodSpec
 from firstdone.models.names import LONGEST_NAME, image_key
 from firstdone.workload.annotations import parse_workload
 from firstdone.workload.commandline.inference import Inferred, infer
-from firstdone.workload.commandline.programs import family
-from firstdone.workload.commandline.training import trains
+from firstdone.workload.commandline.programs import Started, family, started_by
+from firstdone.workload.commandline.training import read_trainer, trains
 from firstdone.workload.commandline.weights import downloads_again, sidecars, weights_volume
 from firstdone.workload.containers import has_gpus
 from firstdone.workload.gangs import pods_of_one_model
+from firstdone.workload.resources import amounts, gpus_in
 from firstdone.workload.storage import claim_name
 from firstdone.workload.workload import Workload
 
@@ -26,7 +27,8 @@ def describe_work(
 ) -> Workload | None:
     """`values` are its annotations."""
     found = infer(pod.spec.containers, _working_sidecars(pod.spec)) if infers else Inferred()
-    inferred = _from_engine(found, gpus)
+    started = started_by(_workers(pod.spec)) if infers and (gpus or values) else []
+    inferred = _from_command(found, gpus)
     is_bare = not values and not inferred
     is_timed = "duration" in values or ("tokens" not in values and gpus > 0)
     if (
@@ -39,10 +41,15 @@ def describe_work(
         inferred["series"] = _default_series(pod.spec)
     if is_bare and not inferred and not (infers and gpus):
         return None
-    if infers and not found.engine and trains(pod.spec.containers):
-        inferred["task"] = "train"
-    if gpus and (pods := _model_pods(pod, found, gpus, values.get("multi-gpu", ""))) > 1:
+    if started and not found.engine and _trains(pod, started, values):
+        found = read_trainer(started)
+        inferred |= _from_command(found, gpus)
+        inferred |= {} if _stated(values, "multi-gpu") in ("ddp", "fsdp") else {"task": "train"}
+    split = _stated(inferred | values, "multi-gpu")
+    if gpus and (pods := _model_pods(pod, found, gpus, split)) > 1:
         inferred["model-pods"] = str(pods)
+    elif gpus < 2 and found.settings:
+        del inferred["multi-gpu"]
     weights = None
     if "model-source" not in values:
         weights = weights_volume(pod.spec, found.location or values.get("model", "").strip(), found.engine)
@@ -60,7 +67,8 @@ def describe_work(
         images=tuple(
             {image_key(each.image): None for each in (*pod.spec.init_containers, *pod.spec.containers)}
         ),
-        family=family(_workers(pod.spec)) if infers and gpus else None,
+        family=family(started) if infers and gpus else None,
+        container_gpus=_container_gpus(pod.spec, gpus, found, _stated(values, "multi-gpu")),
         weights_claim=claim_name(pod, weights) if weights else None,
         inferred=tuple(inferred),
         flags=found.flags,
@@ -69,12 +77,31 @@ def describe_work(
     )
 
 
+def _stated(values: dict[str, str], key: str) -> str:
+    return values.get(key, "").strip().lower()
+
+
+def _trains(pod: PodObject, started: list[Started], values: dict[str, str]) -> bool:
+    if task := _stated(values, "task"):
+        return task == "train"
+    return _stated(values, "multi-gpu") in ("ddp", "fsdp") or trains(started, pod.metadata.labels or {})
+
+
+def _container_gpus(spec: PodSpec, gpus: int, found: Inferred, split: str) -> int | None:
+    """A container sees only its own GPUs, so that a model spans containers only if it is said to."""
+    if gpus < 2 or split not in ("", "layer"):
+        return None
+    own = (gpus_in(amounts(each.resources.limits or each.resources.requests)) for each in _workers(spec))
+    most = max((count for _, count in filter(None, own)), default=gpus)
+    return most if (found.flags.copy_gpus or 1) <= most < gpus else None
+
+
 def _working_sidecars(spec: PodSpec) -> list[Container]:
     """Not those beside a container that trains, or that has the pod's GPUs to itself."""
     found = sidecars(spec)
     if found and any(map(has_gpus, spec.containers)):
         found = list(filter(has_gpus, found))
-    return found if found and not trains(spec.containers) else []
+    return found if found and not trains(started_by(spec.containers), {}) else []
 
 
 def _workers(spec: PodSpec) -> list[Container]:
@@ -83,9 +110,9 @@ def _workers(spec: PodSpec) -> list[Container]:
 
 
 def _model_pods(pod: PodObject, found: Inferred, gpus: int, multi_gpu: str) -> int:
-    if (multi_gpu := multi_gpu.strip().lower()) == "ddp":
+    if multi_gpu == "ddp":
         return 1
-    if (copy := found.flags.copy_gpus or 0) > 1:
+    if (copy := found.flags.copy_gpus or 0) > 1 and not (found.flags.copies and found.nodes):
         return math.ceil(copy / gpus)
     return found.nodes or pods_of_one_model(pod, splits=multi_gpu in ("tensor", "fsdp")) or 1
 
@@ -98,13 +125,15 @@ def _default_series(spec: PodSpec) -> str:
     return name + DIGEST_MARK + blake2s(repr(started).encode(errors="replace"), digest_size=5).hexdigest()
 
 
-def _from_engine(found: Inferred, gpus: int) -> dict[str, str]:
+def _from_command(found: Inferred, gpus: int) -> dict[str, str]:
+    tensor = gpus if found.shards else found.tensor_parallel or 0
     values = {
         "model": found.model,
         "engine": found.engine,
-        "multi-gpu": "tensor" if gpus and (found.tensor_parallel or 0) >= max(gpus, 2) else None,
+        "multi-gpu": "tensor" if gpus and tensor >= max(gpus, 2) else None,
         "concurrency": str(found.flags.concurrency or ""),
         "context-tokens": str(found.flags.context or ""),
+        **dict(found.settings),
     }
     # What the user did not write must never be refused.
     return {

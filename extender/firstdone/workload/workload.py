@@ -5,11 +5,13 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from firstdone.formats.inventory import Shape
-from firstdone.kube.keys import GPU_RESOURCE
+from firstdone.kube.keys import GPU_RESOURCE, PREFIX
 
 ModelSource = Literal["node", "shared", "download"]
 Split = Literal["layer", "tensor", "ddp", "fsdp"]
 Task = Literal["generate", "train"]
+Method = Literal["full", "lora", "qlora"]
+Precision = Literal["fp16", "bf16", "fp8", "fp4"]
 # Seconds by the words of a GPU's name. Those with no words are for every GPU that is not named.
 Durations = tuple[tuple[str, float], ...]
 
@@ -37,15 +39,22 @@ class EngineFlags(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
     stored_bits: float | None = None
     loaded_bits: float | None = None
     cache_bits: float | None = None
-    # What stays in host memory: bytes for each GPU, all but some layers, or the experts of some layers.
+    # It converts all but the experts.
+    spares_experts: bool = False
+    # That of its arithmetic.
+    precision: Precision | None = None
+    # What stays in host memory: bytes for each GPU, all but some layers, or a part of some layers.
     offloaded_bytes: float | None = None
     gpu_layers: int | None = None
     host_expert_layers: int | None = None
-    # It was told to offload, and how much cannot be read.
+    host_ffn_layers: int | None = None
+    # It was told to offload or to shrink the weights, and how much cannot be read.
     spills: bool = False
     # The GPUs that hold one copy of the model, and those of them that share each layer.
     copy_gpus: int | None = None
     tensor_gpus: int | None = None
+    # The copies that data parallelism makes, if more than one.
+    copies: int | None = None
     # It compiles nothing, and captures no CUDA graphs.
     eager: bool = False
     # Some argument could not be read, and may undo any of those above.
@@ -65,6 +74,10 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     duration: Durations = ()
     series: str | None = None
     task: Task | None = None
+    method: Method | None = None
+    precision: Precision | None = None
+    recompute: bool = False
+    step_tokens: int | None = None
     prompt_tokens: float | None = None
     context_tokens: int | None = None
     model_pods: int = 1
@@ -80,6 +93,8 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     namespace: str = "default"
     gpus: int = 1
     gpu_resource: str = GPU_RESOURCE
+    # The most that one container has, where several divide them.
+    container_gpus: int | None = None
     # None unless it asks for them through a claim.
     selection: Selection | None = None
     # The members of its gang, itself included. Its `duration` and its `tokens` are those of them all.
@@ -116,3 +131,14 @@ class Workload(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     def ends(self) -> bool:
         """It says how long it is."""
         return self.tokens is not None or bool(self.duration)
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """The guesses that its time rests on and that may be far out, each with its remedy."""
+        if not self.tokens or self.duration or self.reuse_server:
+            return ()
+        if not self.stated("task"):
+            return (f"it seems to train; if it generates its tokens, set {PREFIX}task: generate",)
+        if not (self.task or self.engine or self.trains):
+            return (f"it is taken to generate its tokens; if it trains on them, set {PREFIX}task: train",)
+        return ()

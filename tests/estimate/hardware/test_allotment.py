@@ -126,8 +126,26 @@ def test_a_network_device_or_a_count_of_megabytes_is_no_gpu(name):
             300,
         ),
         ({TYPE: "p4d.24xlarge"}, 40, 1555),
-        ({TYPE: "g6f.2xlarge"}, 6, 75),
-        ({"karpenter.azure.com/sku-gpu-name": "T4"}, 16, 320),
+        ({TYPE: "g6f.2xlarge"}, 5.6, 75),
+        ({TYPE: "g6.xlarge"}, 22.5, 300),
+        ({TYPE: "g7.2xlarge"}, 32, 800),
+        ({TYPE: "p6e-gb200.36xlarge"}, 186, 8000),
+        ({TYPE: "g4-standard-6", "cloud.google.com/gke-accelerator": "nvidia-rtx-pro-6000"}, 12, 224),
+        ({TYPE: "g4-standard-96"}, 96, 1597),
+        ({PRODUCT: "NVIDIA-A10-24Q"}, 22.5, 600),
+        ({PRODUCT: "NVIDIA-A10-12Q", "nvidia.com/gpu.memory": "12288"}, 12, 300),
+        ({PRODUCT: "NVIDIA-A10-8Q", TYPE: "Standard_NV12ads_A10_v5"}, 8, 200),
+        ({PRODUCT: "GRID-A100D-80C"}, 80, 1935),
+        ({PRODUCT: "GRID-A100X-20C"}, 20, 778),
+        ({PRODUCT: "GRID-A100-3-20C"}, 20, 778),
+        ({PRODUCT: "GRID-V100DX-16Q"}, 16, 448),
+        ({PRODUCT: "NVIDIA-H100L-94C"}, 94, 3938),
+        ({PRODUCT: "NVIDIA-H100XM-40C"}, 40, 1676),
+        ({PRODUCT: "GRID-RTX6000-24Q"}, 24, 672),
+        ({PRODUCT: "NVIDIA-RTX6000-Ada-24Q"}, 24, 480),
+        ({PRODUCT: "NVIDIA-RTX-Pro-6000-Blackwell-DC-48Q"}, 48, 798),
+        ({f"{AMD}.product-name": "AMD_Instinct_MI308X_OAM"}, 192, 5300),
+        ({"karpenter.azure.com/sku-gpu-name": "T4"}, 15, 320),
         ({TYPE: "Standard_NC24ads_A100_v4", "kubernetes.azure.com/accelerator": "nvidia"}, 80, 1935),
         ({TYPE: "Standard_NC40ads_H100_v5"}, 94, 3900),
         ({"cloud.google.com/gke-accelerator": "nvidia-tesla-a100"}, 40, 1555),
@@ -288,7 +306,7 @@ def test_labels_speak_only_for_the_cards_of_their_own_maker_and_model():
     both = offering(node("n", labels=t4 | mi210), {AMD: "1"})
     assert (gib(both)[1], gib(both, AMD)[1]) == (15, 64)
     renamed = offering(node("n", resource="nvidia.com/t4", labels=t4), {"nvidia.com/l40s": "1"})
-    assert (gib(renamed, "nvidia.com/t4")[1], gib(renamed, "nvidia.com/l40s")[1]) == (15, 48)
+    assert (gib(renamed, "nvidia.com/t4")[1], gib(renamed, "nvidia.com/l40s")[1]) == (15, 45)
 
 
 def test_an_integrated_radeon_that_is_labelled_and_not_offered_counts_for_nothing():

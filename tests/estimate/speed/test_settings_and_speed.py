@@ -54,8 +54,9 @@ def test_concurrency_from_a_flag_widens_the_range_to_one_request_at_a_time():
 def test_experts_are_read_from_the_name_and_a_probes_reading_outranks_that():
     name = "Qwen/Qwen3-30B-A3B"
     listed = with_card("n", "H100 80GB HBM3", {"name": name, "bytes": 60e9, "shape": {"active_bytes": 9e9}})
-    assert term(model=name, model_size="60G") == approx(term(model_size="60G", active_size="6G"))
-    assert term(there=listed, model=name) == approx(term(model_size="60G", active_size="9G"))
+    job = {"model": name, "model_size": "60G"}
+    assert term(**job) == approx(term(**job, active_size="6G"))
+    assert term(there=listed, model=name) == approx(term(**job, active_size="9G"))
 
 
 class TestOffloading:
@@ -75,7 +76,7 @@ class TestOffloading:
 
     def test_layers_left_off_the_gpu_count_by_the_models_depth(self):
         job = {"model_size": "40G", "model_shape": json.dumps(SHAPE)}
-        assert term(**llama_cpp("/m/a.gguf -ngl 16"), **job) == approx(term(engine="llama.cpp", **HALF))
+        assert term(**llama_cpp("/m/a.gguf -ngl 16"), **job) == approx(term(engine="llama.cpp", **job | HALF))
         assert term(**llama_cpp("/m/a.gguf -ngl 33"), **job) == term(**llama_cpp("/m/a.gguf"), **job)
 
     def test_about_as_many_layers_as_the_name_suggests_are_all_of_them(self):

@@ -115,6 +115,13 @@ def test_no_value_of_a_flag_gets_a_pod_refused(flag, value):
     assert work_of(f"vllm serve {QWEN} {flag}={value}", tokens=1).model == QWEN
 
 
+@pytest.mark.parametrize(
+    ("flags", "split"), [("", "tensor"), ("--sharded false", "layer"), ("--num-shard 1", "layer")]
+)
+def test_tgi_shards_over_all_its_gpus_unless_told_not_to(flags, split):
+    assert work_of(f"text-generation-launcher --model-id {QWEN} {flags}", gpus=2).multi_gpu == split
+
+
 class TestMoreWaysToStartAnEngine:
     def test_googles_tgi_image_runs_the_launcher(self):
         found = infer([container(image=GOOGLES_TGI, MODEL_ID=QWEN)])

@@ -22,7 +22,7 @@ from firstdone.workload.workload import Selection, Workload
 CACHED_REQUESTS = 64
 # A driver reports at least this share of the memory that a card is sold with.
 _SAME_CARD = 0.75
-_WHOLE = Share(1.0, 1.0, math.inf, 1.0, 1.0)
+_WHOLE = Share(1.0, 1.0, math.inf, 1.0, 1.0, 1.0)
 
 
 class Request(NamedTuple):
@@ -59,12 +59,17 @@ class Allotment:
         self.share: Share[Floats] = Share(
             *np.array(shares).reshape(-1, len(_WHOLE)).T.take(self._division, 1)
         )
+        for part, figure in (self.share.bandwidth, "bandwidth"), (self.share.compute, "flops"):
+            np.divide(part, self.share.virtual, out=part, where=columns.figure(figure).source != Source.NONE)
         self._count_memory(request)
         if picks:
             self._use(picks, request)
+        self._chips = self._chips._replace(memory=self.card_memory)
+        # Bytes a second between the node and others, or NaN.
+        self.network_speed = columns.figure("network").seconds
 
     def chips(self, rows: Rows) -> Chip[Floats]:
-        """Of one whole card."""
+        """Of one whole card, but for its memory, which is the request's."""
         return self._chips if rows is ALL_ROWS else Chip(*(trait[rows] for trait in self._chips))
 
     def by_name(self, value: Callable[[str], float]) -> Floats:

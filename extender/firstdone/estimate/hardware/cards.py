@@ -37,6 +37,10 @@ class Figures(NamedTuple):
     shared_load: Known = Known()
     download: Known = Known()
     startup: Known = Known()
+    network: Known = Known()
+    # What a probe measured of the chip, in bytes and operations a second.
+    bandwidth: Known = Known()
+    flops: Known = Known()
 
 
 class Hardware(NamedTuple):
@@ -151,14 +155,25 @@ def gpu_hardware(node: Node) -> Hardware:
         (labels.memory(node), Source.MEASURED),
         (facts.memory_bytes if facts else None, Source.PREDICTED),
     )
-    return Hardware(_loading(declared, cards)._replace(memory=memory), worst_chip(node, cards))
+    streamed = None if declared.memory_bandwidth else _lowest(card.memory_bandwidth for card in cards)
+    figures = _loading(declared, cards)._replace(
+        memory=memory,
+        bandwidth=_first((streamed, Source.MEASURED)),
+        flops=_first((_lowest(card.matmul_flops for card in cards), Source.MEASURED)),
+    )
+    return Hardware(figures, worst_chip(node, cards))
 
 
 def worst_chip(node: Node, cards: Sequence[Device]) -> Chip[float]:
     declared, pairs = node.declared, node.profile.pairs if node.profile else ()
     chips = [_chip(declared, card, pairs) for card in cards]
-    # A name from a label is left for `labelled_hardware`, so that a measured twin outranks it.
-    unprobed = _chip(declared, None, pairs, name=labels.product(node) if declared.memory_bandwidth else None)
+    unprobed = _chip(declared, None, pairs, name=labels.product(node))
+    if not (declared.memory_bandwidth or declared.gpu):
+        # A name from a label is left for `labelled_hardware`, so that a measured twin outranks it. It still
+        # says how fast a declared path is.
+        nameless = _chip(declared, None, pairs)
+        is_told = declared.interconnect or declared.link_speed or pairs
+        unprobed = nameless._replace(peer_bandwidth=unprobed.peer_bandwidth) if is_told else nameless
     chip = min(
         (chip for chip in chips if chip.bandwidth > 0), key=lambda chip: chip.bandwidth, default=unprobed
     )
@@ -231,6 +246,7 @@ def _loading(declared: Declared, devices: Sequence[Device]) -> Figures:
         shared_load=_first((declared.shared_load_speed, Source.DECLARED)),
         download=_first((declared.download_speed, Source.DECLARED)),
         startup=_first((declared.startup_time, Source.DECLARED)),
+        network=_first((declared.network_speed, Source.DECLARED)),
     )
 
 

@@ -15,10 +15,11 @@ T = TypeVar("T")
 STREAMED_SHARE = {"cuda": 0.92, "rocm": 0.92, "mps": 0.85, "cpu": 0.7}
 # Tensor cores faster than this many times the shaders reach the power limit before their data-sheet rate.
 UNTHROTTLED_TENSOR_RATIO = 2.5
-THROTTLED_SHARE = 0.75
+
 # Before Volta, integer work such as unpacking weights took the floating-point units' turns and had no fast
 # cache. Fitted by tests.bench.fit.
-PRE_VOLTA_SHADER_COST = 2.38
+PRE_VOLTA_SHADER_COST = 2.37
+VOLTA = 7.0
 
 
 class Chip(NamedTuple, Generic[T]):
@@ -36,6 +37,10 @@ class Chip(NamedTuple, Generic[T]):
     link_speed: T
     # Bytes a second that a collective operation moves between two of the node's GPUs.
     peer_bandwidth: T
+    memory: T
+    # NVIDIA's compute capability, and the narrowest floating-point numbers that the tensor cores take.
+    capability: T
+    narrowest_bits: T
 
 
 def describe_chip(
@@ -59,9 +64,9 @@ def describe_chip(
         shader_flops = card.shader_flops if card else bandwidth * architecture.shader_per_byte
         shader_cost = card.tensor_flops / card.shader_flops if card else architecture.tensor_ratio
         if shader_cost > UNTHROTTLED_TENSOR_RATIO:
-            shader_cost *= THROTTLED_SHARE
+            shader_cost *= architecture.throttled_share
         flops = shader_flops * shader_cost
-        if architecture in (catalogue.KEPLER, catalogue.MAXWELL, catalogue.GP100, catalogue.PASCAL):
+        if (architecture.compute_capability or VOLTA) < VOLTA:
             shader_cost *= PRE_VOLTA_SHADER_COST
         link_speed = link_speed or slot_speed(architecture)
     return Chip(
@@ -71,8 +76,14 @@ def describe_chip(
         cpu=float(kind == "cpu"),
         link_speed=link_speed or nan,
         peer_bandwidth=collective_bandwidth(
-            path=interconnect, measured=peer_bandwidth, link_speed=link_speed, architecture=architecture
+            path=interconnect or (card.path if card else None),
+            measured=peer_bandwidth,
+            link_speed=link_speed,
+            architecture=architecture,
         ),
+        memory=card.memory_bytes if card else nan,
+        capability=(architecture.compute_capability if architecture else None) or nan,
+        narrowest_bits=architecture.narrowest_bits if architecture else nan,
     )
 
 

@@ -1,6 +1,6 @@
-"""What it costs several GPUs in one node to exchange data, by the path between them."""
+"""How fast GPUs exchange data, by the path between them."""
 
-from math import log2, nan
+from math import nan
 
 import numpy as np
 
@@ -16,14 +16,12 @@ NVLINK_SHARE = 0.84
 BRIDGE_BANDWIDTH = 56e9
 # A copy through host memory crosses the link twice, one crossing after the other.
 STAGED_COPY_SHARE = 0.5
-# A collective sends both ways at once. Peers do so at full speed; through the host the two ways share.
-STAGED_COLLECTIVE_SHARE = 0.5
+# A collective sends both ways at once. Peers do so at full speed; through the host the two ways share. This
+# makes two RTX 3090s read prompts 1.3 times as fast over NVLink, as "When is NVLink Worth It?" measured.
+STAGED_COLLECTIVE_SHARE = 0.4
 
-# Bytes that one of two GPUs sends for each operation that it computes. Set so that two RTX 3090s in PCIe 4.0
-# x16 slots gain from NVLink what "When is NVLink Worth It?" measured: 1.3, nearly 3, and under 3%.
-BYTES_PER_OPERATION = {"tensor": 1.09e-4, "fsdp": 2.7e-4, "ddp": 0.45e-4}
-# An all-reduce, however small, waits this long for each doubling of the GPUs. Fitted by tests.bench.fit.
-ALL_REDUCE_SECONDS = 46.6e-6
+# For each GPU of a node that declares no `network-speed`: 100 Gb/s.
+NETWORK_SPEED = 12.5e9
 
 
 def slot_speed(architecture: Architecture) -> float:
@@ -55,21 +53,3 @@ def or_shared_memory(peer_bandwidth: Floats, link_speed: Floats) -> Floats:
     link = np.where(np.isnan(link_speed), PCIE_4_SPEED, link_speed)
     staged = link * (STAGED_COPY_SHARE * STAGED_COLLECTIVE_SHARE)
     return np.where(np.isnan(peer_bandwidth), staged, peer_bandwidth)
-
-
-def exchange_ratio(split: str, *, gpus: int, flops: Floats, peer_bandwidth: Floats) -> Floats:
-    """Seconds spent exchanging for each second spent computing."""
-    # A ring moves 2(n - 1)/n of the data through each GPU. Tensor parallel also divides the computing by n.
-    traffic = gpus - 1 if split == "tensor" else 2 * (gpus - 1) / gpus
-    return BYTES_PER_OPERATION[split] * traffic * flops / peer_bandwidth
-
-
-def layer_latency(gpus: int) -> float:
-    """Seconds that a tensor-parallel layer waits for its two all-reduces, on any path."""
-    return 2 * ALL_REDUCE_SECONDS * log2(gpus)
-
-
-def overlapped(ratio: Floats) -> Floats:
-    """The slowdown when exchanging overlaps computing: the longer of the two, and more if they are close."""
-    slowdown: Floats = np.sqrt(np.sqrt(1 + np.square(np.square(ratio))))
-    return slowdown

@@ -5,7 +5,7 @@ import re
 from typing import Generic, NamedTuple, TypeVar
 
 from firstdone.estimate.hardware import labels
-from firstdone.estimate.hardware.catalogue import CDNA_3, CDNA_4, architecture_by_name, look_up
+from firstdone.estimate.hardware.catalogue import CDNA_3, CDNA_4, architecture_by_name, look_up, vgpu_memory
 from firstdone.workload.node import Node
 
 T = TypeVar("T")
@@ -30,6 +30,8 @@ class Division(NamedTuple):
     replicas: tuple[tuple[str, float], ...] = ()
     uses_mps: bool = False
     part_of_card: float = 1.0
+    # The part that a hypervisor gives the node. Whatever is measured there is that part's already.
+    virtual: float = 1.0
 
 
 class Share(NamedTuple, Generic[T]):
@@ -43,13 +45,16 @@ class Share(NamedTuple, Generic[T]):
     memory: T
     # How many of the request's GPUs may be one and the same, and so add no memory.
     repeats: T
+    virtual: T
 
 
 def division_of(node: Node, card: str) -> Division:
-    part = labels.part_of_card(node) / _unnamed_partitions(node, card)
-    return Division(
-        card, labels.partition(node), tuple(labels.replicas(node).items()), labels.uses_mps(node), part
+    facts, memory = look_up(card), vgpu_memory(card)
+    virtual = (
+        1 / max(round(facts.memory_bytes / memory), 1) if facts and memory else labels.part_of_card(node)
     )
+    replicas, part = tuple(labels.replicas(node).items()), virtual / _unnamed_partitions(node, card)
+    return Division(card, labels.partition(node), replicas, labels.uses_mps(node), part, virtual)
 
 
 def is_partition(node: Node, resource: str) -> bool:
@@ -73,6 +78,7 @@ def share_of(division: Division, resource: str) -> Share[float]:
         memory,
         1 / replicas if mps else 1.0,
         1.0 if mps else replicas,
+        division.virtual,
     )
 
 
@@ -101,4 +107,5 @@ def _partition(division: Division, resource: str) -> tuple[float, float, float]:
         return parts, taken / slices, gib * 2.0**30
     amd = _AMD_PROFILE.search(profiles)
     part = 1 / _AMD_PARTITIONS[amd[1].lower()] if amd else division.part_of_card
-    return part, part, facts.memory_bytes * part if facts and part < 1 else math.inf
+    memory = facts.memory_bytes * part if facts and part < 1 else math.inf
+    return part, part, vgpu_memory(division.card) or memory

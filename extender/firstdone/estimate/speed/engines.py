@@ -37,6 +37,11 @@ class Engine(NamedTuple):
     cpu_bytes_per_parameter: float
     # For each byte of a request's cache in a decode step, beside reading it. Fitted by tests.bench.context.
     attention: Cost = Cost()
+    # What the host takes for each decode step, and for each token of it: scheduling, sampling and replying.
+    step_seconds: float = 0
+    token_seconds: float = 0
+    # Added to each layer where it captures no CUDA graphs, for each doubling of the GPUs and once more.
+    eager_layer_seconds: float = 0
     compilation: Compilation | None = None
     # The share of a GPU's memory that it may keep to when it is told none.
     memory_share: float = 1.0
@@ -44,25 +49,29 @@ class Engine(NamedTuple):
     checks_context: bool = False
     # Weights in host memory are worked on by the CPU, and not sent to the GPU for each step.
     computes_on_host: bool = False
+    # Unless it is told how many layers to put on the GPUs, it leaves on the host what does not fit.
+    spills: bool = False
     # Told no precision, it loads a float32 checkpoint in 16 bits.
     halves_float32: bool = False
 
 
 # Unpacking quantised weights keeps the shaders busy, and the tensor cores wait for them.
 LLAMA_CPP = Engine(
-    layer_seconds=50.5e-6,
-    decode=Cost(shader_operations=7.79),
-    prefill=Cost(shader_operations=0.583, bytes_moved=0.00706),
+    layer_seconds=36.6e-6,
+    decode=Cost(shader_operations=7.8),
+    prefill=Cost(shader_operations=0.583, bytes_moved=0.00705),
     bytes_per_parameter=0.6,
     startup_seconds=2,
     cpu_layer_seconds=50e-6,
     cpu_bytes_per_parameter=0.6,
     attention=Cost(shader_operations=12.8),
     computes_on_host=True,
+    spills=True,
 )
-# Tensor cores multiply a whole tile of rows even for one token.
+# Tensor cores multiply a whole tile of rows even for one token, and reach three quarters of their rate on a
+# prompt. Those two costs are from single requests, and are held while the rest is fitted.
 VLLM = Engine(
-    layer_seconds=160e-6,
+    layer_seconds=59.5e-6,
     decode=Cost(tensor_operations=17.0),
     prefill=Cost(tensor_operations=2.63),
     bytes_per_parameter=2,
@@ -70,14 +79,20 @@ VLLM = Engine(
     startup_seconds=25,
     cpu_layer_seconds=500e-6,
     cpu_bytes_per_parameter=2,
+    step_seconds=1.62e-3,
+    token_seconds=91.9e-6,
+    eager_layer_seconds=8.32e-6,
 )
+
 # Python launches each kernel, which takes longer than the arithmetic does.
 TRANSFORMERS = VLLM._replace(
-    layer_seconds=1.28e-3,
+    layer_seconds=0.927e-3,
     decode=Cost(),
     startup_seconds=6,
     cpu_layer_seconds=1.5e-3,
     cpu_bytes_per_parameter=4,
+    step_seconds=0,
+    eager_layer_seconds=0,
 )
 # Decode as on the engine measured on the most GPUs, prefill at the rate that the probe measures, and a
 # precision halfway (by ratio) between 4 and 16 bits.
@@ -87,6 +102,7 @@ GENERIC = LLAMA_CPP._replace(
     cpu_bytes_per_parameter=2,
     startup_seconds=0,
     computes_on_host=False,
+    spills=False,
 )
 
 ENGINES = {
@@ -100,7 +116,9 @@ ENGINES = {
     ),
     "sglang": VLLM._replace(halves_float32=True),
     "tgi": VLLM._replace(halves_float32=True),
-    "tensorrt-llm": VLLM._replace(layer_seconds=35.6e-6),
+    "tensorrt-llm": VLLM._replace(
+        layer_seconds=51.1e-6, prefill=Cost(tensor_operations=2.06), step_seconds=0, token_seconds=10.4e-6
+    ),
     "transformers": TRANSFORMERS,
 }
 

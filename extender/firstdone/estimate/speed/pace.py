@@ -6,7 +6,7 @@ import numpy as np
 
 from firstdone.estimate.arrays import Floats, known_median
 from firstdone.estimate.hardware.allotment import Allotment
-from firstdone.estimate.hardware.chip import Chip, describe_chip
+from firstdone.estimate.hardware.chip import PRE_VOLTA_SHADER_COST, VOLTA, Chip, describe_chip
 from firstdone.estimate.seconds import ALL_ROWS, Source, Term
 from firstdone.estimate.speed.prediction import with_typical_compute
 from firstdone.estimate.speed.rates import declared_slowness
@@ -16,8 +16,8 @@ REFERENCE = describe_chip(kind="cuda", name="A100-SXM4-80GB")
 
 # The parts of a job's time on that card that go on memory traffic and on arithmetic. The host holds back the
 # rest, which no GPU shortens.
-MEMORY_PART = 0.47
-ARITHMETIC_PART = 0.38
+MEMORY_PART = 0.417
+ARITHMETIC_PART = 0.466
 
 _PACES = WeakKeyDictionary[Allotment, Term]()
 
@@ -43,7 +43,8 @@ def chip_pace(chips: Chip[Floats], bandwidth: Floats | float = 1, compute: Float
     """`bandwidth` and `compute` are the job's shares of the card."""
     gpus = with_typical_compute(chips)
     # A job may run on the tensor cores or on the shaders, so its rate is taken halfway between, by ratio.
-    arithmetic = REFERENCE.flops / gpus.flops * np.sqrt(gpus.shader_cost / REFERENCE.shader_cost)
+    tensor_ratio = gpus.shader_cost / np.where(gpus.capability < VOLTA, PRE_VOLTA_SHADER_COST, 1)
+    arithmetic: Floats = REFERENCE.flops / gpus.flops * np.sqrt(tensor_ratio / REFERENCE.shader_cost)
     memory = REFERENCE.bandwidth / gpus.bandwidth
     host = 1 - MEMORY_PART - ARITHMETIC_PART
     return MEMORY_PART * memory / bandwidth + ARITHMETIC_PART * arithmetic / compute + host

@@ -1,25 +1,23 @@
-"""Seconds a token takes, for a model that has never run on the device. See docs/prediction.md."""
+"""Seconds to read or to generate a token, for a model that has never run on the device.
 
-from math import isnan
+docs/estimating.md explains the model, and tests.bench.fit gives its constants.
+"""
+
+from math import isnan, log2
 
 import numpy as np
 
+from firstdone.estimate import footprint
 from firstdone.estimate.arrays import Floats
-from firstdone.estimate.footprint import (
-    active_parameters,
-    active_share,
-    cache_bytes,
-    host_share,
-    loaded_bytes,
-    tensor_gpus,
-)
-from firstdone.estimate.hardware import interconnect
+from firstdone.estimate.footprint import WEIGHTS_SHARE, active_parameters, active_share, layout
 from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip
-from firstdone.estimate.speed.engines import Cost, engine_named
+from firstdone.estimate.hardware.interconnect import or_shared_memory
+from firstdone.estimate.precision import matmul_share
+from firstdone.estimate.speed.engines import engine_named
 from firstdone.workload.workload import Workload
 
-# The share of the data sheet's bandwidth at which a GPU reads weights. Fitted by tests.bench.fit.
-READ_SHARE = 0.963
+# The share of the data sheet's bandwidth at which a GPU reads weights.
+READ_SHARE = 0.964
 # The shares of a CPU's bandwidth and matrix rate that small models reached under Transformers, on one core.
 CPU_READ_SHARE = 0.5
 CPU_MATMUL_SHARE = 0.9
@@ -27,91 +25,87 @@ CPU_MATMUL_SHARE = 0.9
 GPU_FLOPS_PER_BYTE = TYPICAL_CHIP.flops / TYPICAL_CHIP.bandwidth
 CPU_FLOPS_PER_BYTE = 8.0
 
-# Models grow wider faster than deeper: about 24 layers at 1 GB, 32 at 14 GB and 80 at 140 GB.
-LAYERS_AT_14_GB = 32
-DEPTH_EXPONENT = 0.25
-# Each further request in a batch reads its own cache. With no context stated that is, as at 1,000 tokens,
-# about this share of the weights.
-CACHE_SHARE = 0.01
-# A layer split overlaps only part of a prompt's batches; the rest stays serial, for a gain of 1.2 to 1.4.
-PIPELINE_SERIAL_SHARE = 0.65
 # A token meets each parameter in one multiplication and one addition.
 FORWARD_OPERATIONS = 2
-# Training computes three times the forward pass, in 16 bits, at about half of the matrix rate.
-TRAIN_PASSES = 3
-TRAIN_MATMUL_SHARE = 0.5
-TRAIN_BYTES_PER_PARAMETER = 2
+# It meets the key and the value of each token before it in the same way, and those are half of a sequence.
+ATTENTION_OPERATIONS = 2
+# The part of an engine's arithmetic that FP8 or FP4 shortens.
+NARROWED = 0.703
+# Experts are many small matrices, among which tokens must be sorted: they take this many times as long.
+EXPERTS_COST = 2.16
+
+# Under tensor parallel a layer has two all-reduces. Each waits this long for every doubling of the GPUs…
+ALL_REDUCE_SECONDS = 13.4e-6
+# …and sends two bytes of each number twice around the ring, of which this part overlaps no arithmetic.
+RING_BYTES = 8
+EXPOSED_EXCHANGE = 0.596
+
+# That of each further request in a batch, if none is stated.
+USUAL_CONTEXT = 1000
+# A layer split overlaps only part of a prompt's batches; the rest stays serial, for a gain of 1.2 to 1.4.
+PIPELINE_SERIAL_SHARE = 0.65
 
 
 def decode_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     """Seconds for each token that the whole pod generates."""
-    engine = engine_named(work.engine)
-    layers = LAYERS_AT_14_GB * (_size(work) / 14e9) ** DEPTH_EXPONENT
-    # The first request's arithmetic is in the engine's decode cost. Each further one costs as in prefill.
-    further = work.concurrency - 1
-    weights = weights_read(work) * (1 - host_share(work))
-    context = work.context_tokens if work.stated("context-tokens") else None
-    cache = work.concurrency * cache_bytes(work, context) if context else 0
-    read = weights + (cache or further * _size(work) * CACHE_SHARE)
-    parameters = active_parameters(work, engine.bytes_per_parameter)
-
-    gpus = with_typical_compute(chips)
-    cost = Cost(
-        *(
-            weights * per_byte + further * parameters * per_parameter + cache * per_cached_byte
-            for per_byte, per_parameter, per_cached_byte in zip(
-                engine.decode, engine.prefill, engine.attention, strict=True
-            )
-        )
-    )
-    step = _seconds(cost._replace(bytes_moved=cost.bytes_moved + read / READ_SHARE), gpus)
-    if work.multi_gpu == "tensor" and (width := tensor_gpus(work)) > 1:
-        # Too small to overlap with anything, so the exchange adds to the step.
-        exchange = (
-            work.concurrency
-            * FORWARD_OPERATIONS
-            * parameters
-            / gpus.flops
-            * _exchange_ratio(work, gpus, width)
-        )
-        step = (step + exchange) / width + layers * interconnect.layer_latency(width)
-    step += layers * engine.layer_seconds
-
+    engine, gpus, layers = engine_named(work.engine), with_typical_compute(chips), footprint.layers_of(work)
+    tensor, copies, requests = layout(work).tensor, _busy_copies(work), requests_at_once(work, chips)
+    # A pipeline keeps its stages busy with a smaller batch for each.
+    batch = np.maximum(requests / _busy_stages(work), 1) if work.concurrency > 1 else 1.0
+    weights = weights_read(work, batch) * (1 - footprint.host_share_on(work, chips.memory))
+    cache = _request_cache(work) * (batch if _context(work) else batch - 1)
+    read = weights + cache
+    unpacking = zip(engine.decode, engine.attention, strict=True)
+    on_tensors, on_shaders, _ = (weights * each + cache * for_cache for each, for_cache in unpacking)
+    step = _seconds(gpus, on_tensors, on_shaders, read / READ_SHARE)
+    doublings = log2(tensor)
+    if tensor > 1:
+        step = step / tensor + _exchange_seconds(work, gpus)
+    if work.concurrency > 1:
+        # The first request's arithmetic is in the engine's decode cost.
+        step += (batch - 1) * _forward_seconds(work, gpus)
+    eager = engine.eager_layer_seconds * (1 + doublings) if work.flags.eager else 0
+    layer = engine.layer_seconds + 2 * ALL_REDUCE_SECONDS * doublings + eager
+    step += layers * layer + engine.step_seconds + requests * engine.token_seconds
     if (on_cpu := chips.cpu == 1).any():
         cpu_step = read / CPU_READ_SHARE / chips.bandwidth + layers * engine.cpu_layer_seconds
-        step = np.where(on_cpu, cpu_step + further * _cpu_forward_seconds(work, chips), step)
-    return step / work.concurrency if further else step
+        step = np.where(on_cpu, cpu_step + (batch - 1) * cpu_forward_seconds(work, chips), step)
+    return step / (requests * copies) if work.concurrency > 1 else step
 
 
 def prefill_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     """Seconds for each token of prompt that the whole pod reads."""
-    engine = engine_named(work.engine)
-    gpus = with_typical_compute(chips)
-    parameters = active_parameters(work, engine.bytes_per_parameter)
-    seconds = _seconds(engine.prefill, gpus) * (parameters * _split_factor(work, gpus))
+    gpus, (tensor, stages, _) = with_typical_compute(chips), layout(work)
+    seconds = _forward_seconds(work, gpus)
+    if prompt := _context(work) * (1 - _generated_share(work)):
+        seconds += ATTENTION_OPERATIONS * footprint.activations(work) * prompt / tensor / gpus.flops
+    split = min(PIPELINE_SERIAL_SHARE + (1 - PIPELINE_SERIAL_SHARE) / stages, 1 / _busy_stages(work))
+    seconds *= split / _busy_copies(work)
     if (on_cpu := chips.cpu == 1).any():
-        return np.where(on_cpu, _cpu_forward_seconds(work, chips), seconds)
+        return np.where(on_cpu, cpu_forward_seconds(work, chips), seconds)
     return seconds
 
 
-def train_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
-    """Seconds for each token that the whole pod trains on."""
-    gpus = with_typical_compute(chips)
-    operations = TRAIN_PASSES * FORWARD_OPERATIONS * active_parameters(work, TRAIN_BYTES_PER_PARAMETER)
-    seconds = operations / TRAIN_MATMUL_SHARE * _split_factor(work, gpus) / gpus.flops
-    if (on_cpu := chips.cpu == 1).any():
-        return np.where(on_cpu, TRAIN_PASSES * _cpu_forward_seconds(work, chips), seconds)
-    return seconds
+def requests_at_once(work: Workload, chips: Chip[Floats]) -> Floats | float:
+    """In one copy of the model: those that it is sent, or as many as its cache has room for."""
+    if work.concurrency == 1:
+        return 1.0
+    engine, (tensor, stages, _) = engine_named(work.engine), layout(work)
+    # An engine's own limit is for each copy.
+    sent = work.concurrency / (_busy_copies(work) if work.stated("concurrency") else 1)
+    if footprint.spills(work):
+        return sent
+    share = min(work.flags.memory_share or engine.memory_share, WEIGHTS_SHARE)
+    gpus = max(tensor * stages, work.gpus * work.model_pods if work.model_pods > 1 else 1)
+    room = chips.memory * (gpus * share) - footprint.loaded_bytes(work) * (1 - footprint.host_share(work))
+    # Where even the weights seem not to fit, the room is not known.
+    return np.where(room > 0, np.clip(room / _request_cache(work), 1, sent), sent)
 
 
-def weights_read(work: Workload) -> float:
+def weights_read(work: Workload, batch: Floats | float) -> Floats | float:
     """In one decode step. Each request picks its own experts, so that a large batch reads them all."""
-    return loaded_bytes(work) * (1 - (1 - active_share(work)) ** work.concurrency)
-
-
-def _size(work: Workload) -> float:
-    assert work.model_size is not None, "the caller substitutes a nominal size"
-    return work.model_size
+    size, share = footprint.loaded_bytes(work), active_share(work)
+    return size if share == 1 else size * (1 - (1 - share) ** batch)
 
 
 def with_typical_compute(chips: Chip[Floats]) -> Chip[Floats]:
@@ -124,33 +118,61 @@ def with_typical_compute(chips: Chip[Floats]) -> Chip[Floats]:
     )
 
 
-def _seconds(cost: Cost, gpus: Chip[Floats]) -> Floats:
-    seconds = cost.shader_operations * gpus.shader_cost
-    seconds += cost.tensor_operations
-    seconds /= gpus.flops
-    seconds += cost.bytes_moved / gpus.bandwidth
-    return seconds
-
-
-def _cpu_forward_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
+def cpu_forward_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     parameters = active_parameters(work, engine_named(work.engine).cpu_bytes_per_parameter)
     flops = np.where(np.isnan(chips.flops), chips.bandwidth * CPU_FLOPS_PER_BYTE, chips.flops)
     return FORWARD_OPERATIONS * parameters / CPU_MATMUL_SHARE / flops
 
 
-def _exchange_ratio(work: Workload, gpus: Chip[Floats], width: int) -> Floats:
-    peer_bandwidth = interconnect.or_shared_memory(gpus.peer_bandwidth, gpus.link_speed)
-    return interconnect.exchange_ratio(
-        work.multi_gpu, gpus=width, flops=gpus.flops, peer_bandwidth=peer_bandwidth
-    )
+def experts_cost(work: Workload) -> float:
+    return EXPERTS_COST if active_share(work) < 1 else 1.0
 
 
-def _split_factor(work: Workload, gpus: Chip[Floats]) -> Floats | float:
-    """The time that the pod's GPUs take over a batch of tokens, as a multiple of one GPU's."""
-    # A pod that trains gives its own tokens, so the other pods' GPUs do not count.
-    width = tensor_gpus(work) if work.multi_gpu == "tensor" and not work.trains else work.gpus
-    if width <= 1:
-        return 1.0
-    if work.multi_gpu == "layer":
-        return PIPELINE_SERIAL_SHARE + (1 - PIPELINE_SERIAL_SHARE) / width
-    return interconnect.overlapped(_exchange_ratio(work, gpus, width)) / width
+def _forward_seconds(work: Workload, gpus: Chip[Floats]) -> Floats:
+    """For one token among many to go through all the layers, attention apart."""
+    engine, tensor = engine_named(work.engine), layout(work).tensor
+    parameters = active_parameters(work, engine.bytes_per_parameter) * experts_cost(work) / tensor
+    seconds = _seconds(gpus, *engine.prefill) * (parameters * matmul_share(work, gpus, narrowed=NARROWED))
+    return seconds + _exchange_seconds(work, gpus) if tensor > 1 else seconds
+
+
+def _exchange_seconds(work: Workload, gpus: Chip[Floats]) -> Floats:
+    """For one token, under tensor parallel."""
+    sent = RING_BYTES * footprint.activations(work) * (1 - 1 / layout(work).tensor)
+    return EXPOSED_EXCHANGE * sent / or_shared_memory(gpus.peer_bandwidth, gpus.link_speed)
+
+
+def _busy_copies(work: Workload) -> int:
+    return min(layout(work).copies, work.concurrency)
+
+
+def _busy_stages(work: Workload) -> int:
+    """Only an engine that is told of a pipeline overlaps requests in it."""
+    return min(layout(work).stages, work.concurrency) if work.flags.copy_gpus else 1
+
+
+def _context(work: Workload) -> int:
+    """An engine's own limit says nothing of the requests."""
+    return (work.stated("context-tokens") and work.context_tokens) or 0
+
+
+def _generated_share(work: Workload) -> float:
+    """Of a request's tokens. With no prompts stated, its whole context is there from the start."""
+    return work.tokens / (work.tokens + work.prompt_tokens) if work.tokens and work.prompt_tokens else 0.0
+
+
+def _request_cache(work: Workload) -> float:
+    """The bytes of one request, halfway through its answer, over all the GPUs."""
+    tokens = _context(work) * (1 - _generated_share(work) / 2) or USUAL_CONTEXT
+    return footprint.cache_bytes(work, tokens) * footprint.cache_repeats(work)
+
+
+def _seconds(
+    gpus: Chip[Floats], on_tensors: Floats | float, on_shaders: Floats | float, moved: Floats | float
+) -> Floats:
+    """For the parts of a `Cost`."""
+    seconds = on_shaders * gpus.shader_cost
+    seconds += on_tensors
+    seconds /= gpus.flops
+    seconds += moved / gpus.bandwidth
+    return seconds

@@ -9,9 +9,11 @@ from firstdone.estimate.arrays import Floats, known_median
 from firstdone.estimate.hardware.allotment import Allotment
 from firstdone.estimate.hardware.chip import Chip
 from firstdone.estimate.hardware.fleet import Index
+from firstdone.estimate.hardware.interconnect import NETWORK_SPEED, or_shared_memory
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term, or_guessed
 from firstdone.estimate.speed import offload
-from firstdone.estimate.speed.prediction import decode_seconds, prefill_seconds, train_seconds
+from firstdone.estimate.speed.prediction import decode_seconds, prefill_seconds
+from firstdone.estimate.speed.training import train_seconds
 from firstdone.models.names import known_as
 from firstdone.workload.annotations import ANY_MODEL
 from firstdone.workload.workload import Workload
@@ -25,15 +27,35 @@ CARRIED_FROM = 33
 
 
 def _decode(work: Workload, cards: Allotment, rows: Rows) -> Floats:
-    return decode_seconds(work, cards.chips(rows)) + offload.decode_seconds(work, cards, rows)
+    seconds = decode_seconds(work, _chips(work, cards, rows)) + offload.decode_seconds(work, cards, rows)
+    return _among_models(work, seconds)
 
 
 def _prefill(work: Workload, cards: Allotment, rows: Rows) -> Floats:
-    return prefill_seconds(work, cards.chips(rows)) + offload.prefill_seconds(work, cards, rows)
+    seconds = prefill_seconds(work, _chips(work, cards, rows)) + offload.prefill_seconds(work, cards, rows)
+    return _among_models(work, seconds)
 
 
 def _train(work: Workload, cards: Allotment, rows: Rows) -> Floats:
-    return train_seconds(work, cards.chips(rows))
+    return train_seconds(work, _chips(work, cards, rows))
+
+
+def _among_models(work: Workload, seconds: Floats) -> Floats:
+    """A gang's tokens are shared among its models, each of `model-pods` pods."""
+    return seconds * (work.model_pods / work.gang_pods) if work.gang_pods > work.model_pods else seconds
+
+
+def _chips(work: Workload, cards: Allotment, rows: Rows) -> Chip[Floats]:
+    """Pods that one node cannot hold exchange no faster than the network lets them."""
+    chips, pods = cards.chips(rows), work.gang_pods if work.trains else work.model_pods
+    if pods == 1 or not work.gpus:
+        return chips
+    on_a_node = np.maximum(cards.fleet.trait("gpus")[rows] // work.gpus, 1) * work.gpus
+    declared = cards.network_speed[rows]
+    network = np.where(np.isnan(declared), NETWORK_SPEED * on_a_node, declared)
+    within = or_shared_memory(chips.peer_bandwidth, chips.link_speed)
+    across = np.where(on_a_node > 1, np.minimum(within, network), network)
+    return chips._replace(peer_bandwidth=np.where(on_a_node < pods * work.gpus, across, within))
 
 
 def token_rate(work: Workload, cards: Allotment, rows: Rows) -> Term:
@@ -151,4 +173,6 @@ def _predicted(work: Workload, cards: Allotment, rows: Rows, predict: Predict) -
 
 
 def _alone(work: Workload) -> Workload:
-    return replace(work, concurrency=1, gpus=min(work.gpus, 1), multi_gpu="layer", context_tokens=None)
+    flags = replace(work.flags, tensor_gpus=None, copy_gpus=None, copies=None)
+    one_gpu = replace(work, gpus=min(work.gpus, 1), container_gpus=None, gang_pods=1, multi_gpu="layer")
+    return replace(one_gpu, concurrency=1, context_tokens=None, flags=flags)

@@ -61,7 +61,8 @@ def propose(source: PodObject, written: str, lookup: Lookup, scheduler: str) -> 
             f"for firstdone to place it, set schedulerName: {scheduler}"
         )
     for key in _FROM_THE_ENGINE:
-        if key in work.inferred:
+        # That a trainer's GPUs each hold a whole copy is only the usual case.
+        if key in work.inferred and (key, work.multi_gpu) != ("multi-gpu", "ddp"):
             proposal.annotations[key] = getattr(work, key.replace("-", "_"))
     found = infer(spec.containers, sidecars(spec))
     if found.model and work.model and "/" in work.model and model_key(found.model) != model_key(work.model):
@@ -72,6 +73,8 @@ def propose(source: PodObject, written: str, lookup: Lookup, scheduler: str) -> 
     # The caller of a server loads nothing.
     elif not work.reuse_server and (candidates := _candidates(spec, found, work)):
         _size(candidates, work, values, lookup, proposal)
+    # The guess matters as soon as the user adds the tokens that are asked for.
+    proposal.notes += () if pod.lasting else replace(work, tokens=work.tokens or 1).assumptions
     proposal.missing = _missing(pod, work, values | proposal.annotations)
     return proposal
 
@@ -145,13 +148,13 @@ def _from_files(reading: Reading, work: Workload, values: dict[str, str], propos
 
 
 def _missing(pod: Pod, work: Workload, values: dict[str, str]) -> dict[str, str]:
-    missing = {}
+    missing, does = {}, "trains on" if work.trains else "generates"
     if not values.keys() & {"model-size", "gpu-memory-needed", "reuse-server"}:
         missing["model-size"] = "the bytes of its weights, so that it goes where they fit"
         if not work.model:
             missing["model"] = "its name on the hub or its path, from which a second run reads the size"
     if not pod.lasting and not values.keys() & {"tokens", "duration", "series"}:
-        missing["tokens"] = "how many it generates in all, or else duration: how long it runs"
+        missing["tokens"] = f"how many it {does} in all, or else duration: how long it runs"
     if work.engine and not work.trains:
         missing["context-tokens"] = "the longest context that a request really has, if that is long"
         missing["concurrency"] = "how many requests it really runs at once, if more than one"

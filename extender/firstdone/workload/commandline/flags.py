@@ -19,6 +19,10 @@ class Syntax(NamedTuple):
     fetched: Groups = ()
     pipeline_parallel: Groups = ()
     data_parallel: Groups = ()
+    # With one of these, the copies of data parallelism share one set of experts.
+    expert_parallel: Groups = ()
+    # Unless one of these turns it off, it shares each layer among all its GPUs.
+    sharded: Groups = ()
     nodes: Groups = ()
     # With no parallel size it uses one GPU, however many it has.
     one_gpu: bool = False
@@ -39,6 +43,9 @@ class Syntax(NamedTuple):
     gpu_layers: Groups = ()
     host_expert_layers: Groups = ()
     host_experts: Groups = ()
+    host_ffn_layers: Groups = ()
+    # Turned off, it leaves no layer on the host unless it is told to.
+    fit: Groups = ()
     other_offload: Groups = ()
     eager: Groups = ()
 
@@ -49,9 +56,10 @@ _VLLM = Syntax(
     tensor_parallel=("--tensor-parallel-size -tp",),
     pipeline_parallel=("--pipeline-parallel-size -pp",),
     data_parallel=("--data-parallel-size -dp",),
-    nodes=("--nnodes",),
+    expert_parallel=("--enable-expert-parallel -ep",),
+    nodes=("--nnodes -n",),
     one_gpu=True,
-    memory_share=("--gpu-memory-utilization",),
+    memory_share=("--gpu-memory-utilization --device-memory-utilization",),
     cache_size=("--kv-cache-memory-bytes --kv-cache-memory",),
     context=("--max-model-len",),
     whole_context=True,
@@ -71,6 +79,7 @@ _SGLANG = Syntax(
     tensor_parallel=("--tp --tp-size --tensor-parallel-size",),
     pipeline_parallel=("--pp --pp-size --pipeline-parallel-size",),
     data_parallel=("--dp --dp-size --data-parallel-size",),
+    expert_parallel=("--enable-dp-attention",),
     nodes=("--nnodes",),
     one_gpu=True,
     memory_share=("--mem-fraction-static",),
@@ -87,6 +96,7 @@ _TGI = Syntax(
     "tgi",
     model=("--model-id", "MODEL_ID"),
     tensor_parallel=("--num-shard", "NUM_SHARD"),
+    sharded=("--sharded", "SHARDED"),
     memory_share=("--cuda-memory-fraction", "CUDA_MEMORY_FRACTION"),
     context=("--max-total-tokens", "MAX_TOTAL_TOKENS"),
     concurrency=(
@@ -115,6 +125,8 @@ _LLAMA_CPP = Syntax(
     gpu_layers=("-ngl --gpu-layers --n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS"),
     host_expert_layers=("-ncmoe --n-cpu-moe", "LLAMA_ARG_N_CPU_MOE"),
     host_experts=("-cmoe --cpu-moe", "LLAMA_ARG_CPU_MOE"),
+    host_ffn_layers=("-ncffn --n-cpu-ffn", "LLAMA_ARG_N_CPU_FFN"),
+    fit=("-fit --fit", "LLAMA_ARG_FIT"),
     other_offload=(
         "-ot --override-tensor --rpc -nkvo --no-kv-offload",
         "LLAMA_ARG_OVERRIDE_TENSOR LLAMA_ARG_RPC",

@@ -24,9 +24,13 @@ class Inferred(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     from_hub: bool = False
     engine: str | None = None
     tensor_parallel: int | None = None
+    # It shares each layer among all its GPUs, however many it has.
+    shards: bool = False
     # The pods that the engine is told to run on.
     nodes: int | None = None
     flags: EngineFlags = EngineFlags()
+    # A trainer's, as the keys and values of annotations.
+    settings: tuple[tuple[str, str], ...] = ()
 
 
 _MOST_PROGRAM_WORDS = 3
@@ -55,7 +59,7 @@ def infer(containers: Sequence[Container], sidecars: Sequence[Container] = ()) -
     if (
         agreed.engine != "ollama"
         or len(pulled) != 1
-        or not (model := _model_name(without_credentials(pulled.pop())))
+        or not (model := model_name(without_credentials(pulled.pop())))
     ):
         return agreed
     return replace(agreed, model=model, location=model, from_hub=True)
@@ -124,22 +128,25 @@ def _read(syntax: Syntax, command: Command) -> Iterator[Inferred]:
     arguments = Arguments(command)
     if arguments.flags.keys() & {"-h", "--help", "--version"}:
         return
-    location = without_credentials(
-        (syntax.positional and arguments.positional) or arguments.value(syntax.model)
-    )
-    model, flags = _model_name(location), read_flags(syntax, arguments)
+    location = arguments.value(syntax.model)
+    # After a flag, a word may be a value that was not expected.
+    if syntax.positional and (first := arguments.positional) and (first == command.words[0] or not location):
+        location = first
+    location = without_credentials(location)
+    model, flags = model_name(location), read_flags(syntax, arguments)
     yield Inferred(
         engine=syntax.engine,
         model=model,
         location=location or None,
         from_hub=bool(model) and (arguments.has(syntax.fetched) if syntax.fetched else is_hub_name(location)),
         tensor_parallel=flags.tensor_gpus,
+        shards=bool(syntax.sharded) and not flags.tensor_gpus and not arguments.has(syntax.tensor_parallel),
         nodes=arguments.gpus(syntax.nodes),
         flags=flags,
     )
 
 
-def _model_name(text: str) -> str | None:
+def model_name(text: str) -> str | None:
     if not _MODEL.fullmatch(text):
         return None
     if cache := _CACHED_SNAPSHOT.fullmatch(text):

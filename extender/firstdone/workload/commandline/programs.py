@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from hashlib import blake2s
 from itertools import takewhile
+from typing import NamedTuple
 
 from firstdone.kube.objects import Container
 from firstdone.models.names import image_key
 from firstdone.workload.commandline.inference import command_line
-from firstdone.workload.commandline.shell import MOST_CHARACTERS, Reader, Unreadable, program_name
+from firstdone.workload.commandline.shell import MOST_CHARACTERS, Command, Reader, Unreadable, program_name
 
 # These run a script or a module that is named among their own arguments.
 _LAUNCHER = re.compile(
@@ -27,14 +28,58 @@ _CHORES = re.compile(
 _VALUES = re.compile(r"(?<!\S)--[\w.-]+(=\S*| +[^-\s]\S*)?|=[^\s(,)]+|\d[\d.e-]*")
 
 
-def program_of(words: list[str]) -> list[str]:
-    """The script, module or program that does the work, then its arguments."""
+class Program(NamedTuple):
+    """One command that does some of a container's work."""
+
+    # The script, module or program, and its subcommands.
+    name: str
+    # With its launcher.
+    command: Command
+    # Its program is written out in the command, as after `python -c`, and `name` is that text.
+    is_inline: bool = False
+
+
+class Started(NamedTuple):
+    """What one container runs."""
+
+    container: Container
+    programs: list[Program]
+
+
+def started_by(containers: Sequence[Container]) -> list[Started]:
+    reader = Reader()
+    return [Started(each, list(_programs(each, reader))) for each in containers]
+
+
+def _programs(container: Container, reader: Reader) -> Iterator[Program]:
+    line = command_line(container)
+    try:
+        commands = [
+            Command(words, dict(variables)) for words, variables in reader.commands(line, container.env)
+        ]
+    except Unreadable:
+        commands = [Command(["sh", "-c", " ".join(line)[:MOST_CHARACTERS]], {})]
+    for command in commands:
+        program, *arguments = _behind_launchers(command.words)
+        name = program_name(program)
+        if _LAUNCHER.fullmatch(name):
+            yield Program(" ".join(_VALUES.sub("", " ".join(arguments)).split()), command, is_inline=True)
+        elif program.startswith("-"):
+            # These are for the image's own program.
+            yield Program("", command)
+        elif not _CHORES.fullmatch(name):
+            subcommands = takewhile(_SUBCOMMAND.fullmatch, arguments[:_MOST_SUBCOMMANDS])
+            name = program.removeprefix("./") if _SCRIPT.fullmatch(program) else name
+            yield Program(" ".join([name, *subcommands]), command)
+
+
+def _behind_launchers(words: list[str]) -> list[str]:
     start = 0
-    while _LAUNCHER.fullmatch(program_name(words[start])):
-        found = (index for index in range(start + 1, len(words)) if _is_launched(words, index))
-        if (launched := next(found, None)) is None:
+    for index in range(1, len(words)):
+        if not _LAUNCHER.fullmatch(program_name(words[start])):
             break
-        start = launched
+        if _is_launched(words, index):
+            start = index
     return words[start:]
 
 
@@ -48,32 +93,19 @@ def _is_launched(words: list[str], index: int) -> bool:
 
 def family_of(image: str, command: str) -> str:
     """As `family` gives it for a pod with that image, whose shell runs that command."""
-    return family([Container(image=image, command=("sh", "-c", command) if command.strip() else ())])
+    line = ("sh", "-c", command) if command.strip() else ()
+    return family(started_by([Container(image=image, command=line)]))
 
 
-def family(containers: Sequence[Container]) -> str:
+def family(started: Sequence[Started]) -> str:
     """Equal for jobs that run the same programs of the same images, whatever their tags and settings."""
-    reader = Reader()
-    said = [(_repository(each.image), *_programs(each, reader)) for each in containers]
+    said = [
+        (_repository(each.container.image), *(run.name for run in each.programs if run.name))
+        for each in started
+    ]
     return blake2s(repr(said).encode(errors="replace"), digest_size=6).hexdigest()
 
 
 def _repository(image: str) -> str:
     key = image_key(image)
     return key.partition("@")[0] if "@" in key else key.rpartition(":")[0]
-
-
-def _programs(container: Container, reader: Reader) -> Iterator[str]:
-    line = command_line(container)
-    try:
-        commands = [program_of(each.words) for each in reader.commands(line, container.env)]
-    except Unreadable:
-        commands = [["sh", "-c", " ".join(line)[:MOST_CHARACTERS]]]
-    for program, *arguments in commands:
-        name = program_name(program)
-        if _LAUNCHER.fullmatch(name):
-            # Its program is written out in the command, as after `python -c`.
-            yield " ".join(_VALUES.sub("", " ".join(arguments)).split())
-        elif not _CHORES.fullmatch(name) and not program.startswith("-"):
-            subcommands = takewhile(_SUBCOMMAND.fullmatch, arguments[:_MOST_SUBCOMMANDS])
-            yield " ".join([program.removeprefix("./") if _SCRIPT.fullmatch(program) else name, *subcommands])

@@ -1,11 +1,14 @@
 """What one engine's arguments and variables come to, by its table in `flags`."""
 
 import re
+from typing import TypeVar
 
 from firstdone.models.model_names import gguf_bits
 from firstdone.workload.commandline.flags import CONFIG_FLAGS, NO_VALUE, ONE_VALUE, Groups, Syntax
 from firstdone.workload.commandline.shell import UNKNOWN, Command
-from firstdone.workload.workload import EngineFlags
+from firstdone.workload.workload import EngineFlags, Precision
+
+T = TypeVar("T")
 
 # More than any model has, which is how people ask for all of them.
 ALL_LAYERS = 999
@@ -20,6 +23,16 @@ _OFF = ("0", "false", "off", "no")
 # People write these after a flag that takes no value.
 _SWITCHES = ("true", "false")
 
+_SPARES_EXPERTS = "nvfp4_weight_only"
+# These take the files as they are. Any other that is not listed below may shrink them.
+_AS_STORED = re.compile(r"|none|auto|gguf|compressed.tensors|modelopt|quark|.*\.gguf")
+_PRECISIONS: dict[str, Precision] = {
+    "weight_only": "fp16",
+    "fp8": "fp8",
+    "nvfp4": "fp4",
+    "modelopt_fp4": "fp4",
+}
+
 # The first word that a method's name holds gives its bits. These need files that are already quantised…
 _STORED_BITS = {
     "awq": 4.15,
@@ -29,10 +42,11 @@ _STORED_BITS = {
     "wna16": 4.15,
     "nvfp4": 4.5,
     "modelopt_fp4": 4.5,
-    "mxfp4": 4.25,
 }
 # …and these can convert 16-bit files as they load.
 _LOADED_BITS = {
+    "mxfp4": 4.25,
+    _SPARES_EXPERTS: 4.5,
     "nf4": 4.0,
     "fp4": 4.0,
     "int4": 4.0,
@@ -69,7 +83,10 @@ class Arguments:
     def has(self, groups: Groups) -> bool:
         names = (name for group in groups for name in group.split())
         is_set = any(name in self.flags or self._environment.get(name) for name in names)
-        return is_set and self.value(groups).lower() not in _OFF
+        return is_set and not self.is_off(groups)
+
+    def is_off(self, groups: Groups) -> bool:
+        return self.value(groups).lower() in _OFF
 
     def count(self, groups: Groups) -> int | None:
         return int(text) if _COUNT.fullmatch(text := self.value(groups)) else None
@@ -89,19 +106,22 @@ def read_flags(syntax: Syntax, arguments: Arguments) -> EngineFlags:
     )
     if context and syntax.context_each:
         context *= concurrency or 1
-    method = arguments.value(syntax.quantization).lower()
-    stored = gguf_bits(method) or _bits(method, _STORED_BITS)
-    loaded = None if stored else _bits(method, _LOADED_BITS)
-    if not method:
-        loaded = _DTYPE_BITS.get(arguments.value(syntax.dtype).lower())
+    method, dtype = (arguments.value(each).lower() for each in (syntax.quantization, syntax.dtype))
+    stored = None if method == _SPARES_EXPERTS else gguf_bits(method) or _look_up(method, _STORED_BITS)
+    loaded = None if stored else _look_up(method, _LOADED_BITS) if method else _DTYPE_BITS.get(dtype)
     types = [arguments.value(each).lower() for each in (syntax.key_type, syntax.value_type)]
-    cache = [_bits(each, _CACHE_BITS) for each in types]
+    cache = [_look_up(each, _CACHE_BITS) for each in types]
     offloaded, gpu_layers = arguments.decimal(syntax.offloaded_gib), arguments.count(syntax.gpu_layers)
+    if gpu_layers is None and (arguments.is_off(syntax.fit) or arguments.value(syntax.gpu_layers) == "all"):
+        gpu_layers = ALL_LAYERS
+    ffn_layers, copies = arguments.count(syntax.host_ffn_layers), arguments.gpus(syntax.data_parallel)
     experts = ALL_LAYERS if arguments.has(syntax.host_experts) else arguments.count(syntax.host_expert_layers)
     unread = (
         (offloaded is None and arguments.has(syntax.offloaded_gib))
         or (experts is None and arguments.has(syntax.host_expert_layers))
+        or (ffn_layers is None and arguments.has(syntax.host_ffn_layers))
         or UNKNOWN in arguments.value(syntax.gpu_layers)
+        or not (stored or loaded or _AS_STORED.fullmatch(method))
     )
     # A kind of cache that is not known here may be smaller than 16 bits.
     odd_cache = any(
@@ -117,20 +137,24 @@ def read_flags(syntax: Syntax, arguments: Arguments) -> EngineFlags:
         stored_bits=stored,
         loaded_bits=loaded,
         cache_bits=sum(bits or 16 for bits in cache) / 2 if any(cache) else None,
+        spares_experts=method == _SPARES_EXPERTS,
+        precision="bf16" if dtype == "bfloat16" and "fp8" not in method else _look_up(method, _PRECISIONS),
         offloaded_bytes=offloaded * 2**30 if offloaded else None,
         gpu_layers=gpu_layers,
         host_expert_layers=experts or None,
+        host_ffn_layers=ffn_layers or None,
         spills=unread or arguments.has(syntax.other_offload),
         copy_gpus=_copy_gpus(syntax, arguments),
-        tensor_gpus=arguments.gpus(syntax.tensor_parallel),
+        tensor_gpus=1 if arguments.is_off(syntax.sharded) else arguments.gpus(syntax.tensor_parallel),
+        copies=copies if copies != 1 and not arguments.has(syntax.expert_parallel) else None,
         eager=arguments.has(syntax.eager),
         partial=not arguments.complete or odd_cache or UNKNOWN in method,
     )
 
 
 def _copy_gpus(syntax: Syntax, arguments: Arguments) -> int | None:
-    """None where data parallelism may spread the experts further, or a size cannot be read."""
-    if arguments.has(syntax.data_parallel) and arguments.gpus(syntax.data_parallel) != 1:
+    """None where the experts are spread further, or a size cannot be read."""
+    if arguments.has(syntax.data_parallel) and arguments.has(syntax.expert_parallel):
         return None
     gpus = 1
     for groups in (syntax.tensor_parallel, syntax.pipeline_parallel):
@@ -143,8 +167,8 @@ def _tokens(text: str) -> int | None:
     return int(float(found[1]) * _TOKEN_UNITS[found[2]]) if (found := _TOKENS.fullmatch(text)) else None
 
 
-def _bits(name: str, table: dict[str, float]) -> float | None:
-    return next((bits for word, bits in table.items() if word in name), None)
+def _look_up(name: str, table: dict[str, T]) -> T | None:
+    return next((value for word, value in table.items() if word in name), None)
 
 
 def _parse_flags(words: list[str]) -> tuple[dict[str, list[str]], str | None]:
