@@ -87,27 +87,27 @@ def main():
     listing = Inventory(version=1, models=(StoredModel(name=LISTED, bytes=1, cached=1),))
     nodes = [labelled(device), node_object("probed", profile, listing, cpus=backend.threads, memory=2**40)]
     print(
-        f"\n{summary(profile)}\n\nRequests of {PROMPT_TOKENS} tokens in and {TOKENS} out; steps of {STEP} × {SEQUENCE}"
+        f"\n{summary(profile)}\n\n"
+        f"Requests of {PROMPT_TOKENS} tokens in and {TOKENS} out; steps of {STEP} × {SEQUENCE}"
     )
     print(
         f"{'model':6}{'GB':>6}  {'work':28}{'real':>10}{'labels':>11}{'/ real':>7}{'probe':>11}{'/ real':>7}"
     )
     for name in options.models or two_sizes(device):
         for title, term, notes, truth in measurements(MODELS[name], backend):
-            guesses = [
-                row.get(f"{term}_s") for row in explained(nodes, notes, gpus=int(device.kind != "cpu"))
-            ]
-            cells = (f"{guess:9.3f} s{guess / truth:7.2f}" if guess else f"{'-':>18}" for guess in guesses)
-            print(
-                f"{name:6}{notes['model-size'] / 1e9:6.2f}  {title:28}{truth:8.3f} s",
-                *cells,
-                sep="",
-                flush=True,
-            )
+            rows = explained(nodes, notes, gpus=int(device.kind != "cpu"))
+            start = f"{name:6}{notes['model-size'] / 1e9:6.2f}  {title:28}{truth:8.3f} s"
+            print(start, *(cell(row, term, truth) for row in rows), sep="", flush=True)
+
+
+def cell(row, term, truth):
+    guess = row.get(f"{term}_s")
+    is_known = guess and row["sources"][term] not in ("guessed", "assumed")
+    return f"{guess:9.3f} s{guess / truth:7.2f}" if is_known else f"{'-':>18}"
 
 
 def measurements(shape, backend):
-    """A title, the term, the pod's annotations, and the real seconds. Work that does not fit is passed over."""
+    """A title, the term, the pod's annotations, and the real seconds. What does not fit is left out."""
     import torch
 
     model = build(shape, backend.place)

@@ -25,7 +25,7 @@ BYTES_PER_PARAMETER = 2
 USUAL_SEQUENCE = 2048
 # The tokens of one GPU's step on an RTX 3090, where that is not known; a batch grows with the memory. They
 # make two such cards gain from NVLink what "When is NVLink Worth It?" measured: nearly 3, and under 3%.
-SHARDED_STEP, COPIED_STEP = 1690, 6500
+SHARDED_STEP, COPIED_STEP = 1710, 6500
 
 
 def train_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
