@@ -15,7 +15,6 @@ from firstdone.estimate.formula import FORMULA
 _POD = "workload, workload_namespace"
 _MOMENT = "firstdone_decision_timestamp_seconds"
 _SCORES = 'firstdone_node_score{node=~"$node"}'
-_WITHIN = 'forecasts_total{result="within"}'
 _SCORE_COLOURS = [(None, "orange"), (5, "yellow"), (10, "green")]
 _QUIET = f"No pod was estimated in the last {LIFE_S / 60:.0f} minutes"
 
@@ -147,7 +146,11 @@ def outcomes() -> list[Panel]:
         graph(
             "Forecasts whose range held",
             "The same forecasts. Their ranges are meant to hold about 80% of the time.",
-            {"{{moment}}": f"{_by_moment(_WITHIN)} / {_by_moment('forecasts_total')}"},
+            {
+                "{{moment}}": " / ".join(
+                    map(_by_moment, ("forecasts_in_range_total", "forecast_error_ratio_count"))
+                )
+            },
             unit="percentunit",
         ).span(6),
     ]

@@ -2,19 +2,25 @@
 
 import time
 from collections import defaultdict
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.table import Table
 
+from firstdone.cache.health import Failure, NodeHealth
 from firstdone.cli import common
+from firstdone.cluster.contents import Objects, objects_in_cluster, objects_in_file
+from firstdone.cluster.kinds import PODS
 from firstdone.diagnosis.advice import Diagnosis, diagnose
 from firstdone.diagnosis.bottleneck import GB
 from firstdone.estimate.hardware.cards import gpu_name
+from firstdone.kube.client import Api, ApiError
 from firstdone.kube.quantities import BadValueError, quoted
 from firstdone.kube.units import duration
-from firstdone.workload.node import Node
+from firstdone.kube.watch import list_pages
+from firstdone.workload.node import Node, read_node
 
 app = typer.Typer(add_completion=False)
 
@@ -30,17 +36,47 @@ def command(
     output: common.Output = common.Format.TABLE,
 ) -> None:
     """Split each node's load time among disk, loader and link, and say what would help."""
+    now = time.time()
     with common.refusing_bad_input():
-        nodes = {node.name: node for node in common.load_nodes(kubeconfig, fleet, context)}
+        source = common.open_source(kubeconfig, fleet, context)
+        objects = objects_in_file(source) if isinstance(source, Path) else _nodes_and_any_pods(source)
+        nodes = {node.name: node for node in map(read_node, objects.nodes)}
+        common.warn_of_nodes(nodes.values())
         if missing := [name for name in names or () if name not in nodes]:
             raise BadValueError(f"there is no node named {quoted(missing[0])}")
-    diagnosed = [
-        (nodes[name], diagnose(nodes[name].profile, nodes[name].declared)) for name in names or sorted(nodes)
-    ]
+    health = NodeHealth()
+    for pod in objects.pods:
+        health.note(pod, now)
+    failing, diagnosed = health.failing(now), []
+    for node in map(nodes.__getitem__, names or sorted(nodes)):
+        split, findings = diagnose(node.profile, node.declared)
+        trouble = [_described(failing[node.name], now)] if node.name in failing else []
+        diagnosed.append((node, Diagnosis(split, (*trouble, *findings))))
     if output is common.Format.JSON:
-        common.print_json({"nodes": [_as_json(node, diagnosis) for node, diagnosis in diagnosed]})
+        rows = [
+            _as_json(node, diagnosis) | {"failing": node.name in failing} for node, diagnosis in diagnosed
+        ]
+        common.print_json({"nodes": rows})
     else:
-        _print(diagnosed, time.time())
+        _print(diagnosed, now)
+
+
+def _nodes_and_any_pods(api: Api) -> Objects:
+    """Pods only tell which nodes are failing, so the right to list them is not needed."""
+    objects = objects_in_cluster(api, pods=False)
+    try:
+        objects.pods = [pod for page, _ in list_pages(api, PODS) for pod in page]
+    except ApiError as error:
+        common.warn(f"cannot tell which nodes fail to start pods: {error}")
+    return objects
+
+
+def _described(failure: Failure, now: float) -> str:
+    whose = f" for the pods of {failure.namespace}" if failure.namespace else ""
+    return (
+        f"It is failing: {failure.reason}, {failure.pods} of late. It ranks last{whose} until it starts one, "
+        f"or for {duration(failure.until - now)} more."
+    )
 
 
 def _as_json(node: Node, diagnosis: Diagnosis) -> dict[str, Any]:

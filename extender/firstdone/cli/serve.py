@@ -4,7 +4,6 @@ import logging
 import re
 import socket
 import time
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -12,12 +11,12 @@ import uvloop
 
 from firstdone.cache.cache import Cache
 from firstdone.cli import common
+from firstdone.cli.settings_flags import Overrides, settings_flags
 from firstdone.cluster.contents import build_cache
 from firstdone.controller.queue import Queue
-from firstdone.kube import keys
 from firstdone.kube.client import Api, parse_namespace
 from firstdone.kube.quantities import BadValueError
-from firstdone.scheduler.settings import Mode
+from firstdone.scheduler.settings import Settings
 from firstdone.server.extender import Extender
 from firstdone.server.listeners import serve
 
@@ -26,7 +25,9 @@ log = logging.getLogger("firstdone")
 
 
 @app.command()
+@settings_flags()
 def command(
+    overrides: Overrides,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For kube-scheduler. It has no authentication.")
     ] = "127.0.0.1:8888",
@@ -36,20 +37,9 @@ def command(
     webhook_listen: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="For the API server, which has pods routed here.")
     ] = None,
-    mode: Annotated[
-        Mode,
-        typer.Option(case_sensitive=False, help="plan may hold pods, score only ranks, shadow only records."),
-    ] = Mode.PLAN,
     kubeconfig: common.Kubeconfig = None,
     context: common.Context = None,
     fleet: common.FleetFile = None,
-    tie: common.Tie = "0.1",
-    default_tokens: common.DefaultTokens = "1M",
-    default_max_wait: common.DefaultMaxWait = "auto",
-    scheduler_name: common.SchedulerName = keys.SCHEDULER_NAME,
-    series_for_all: common.SeriesForAll = False,
-    gpu_resource: common.GpuResources = None,
-    not_gpu_resource: common.OtherResources = None,
     namespace: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Where firstdone is installed. Default: found in the cluster."),
@@ -64,8 +54,7 @@ def command(
     """Answer kube-scheduler's filter, prioritize and preempt calls."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     with common.refusing_bad_input():
-        settings = common.parse_policy(tie, default_tokens, default_max_wait, scheduler_name, series_for_all)
-        settings = replace(common.with_resources(settings, gpu_resource, not_gpu_resource), mode=mode)
+        settings = Settings(**overrides)
         lease_name = _parse_lease(lease) if lease else None
         api = None
         if fleet and webhook_listen:
@@ -81,7 +70,7 @@ def command(
         if webhook_listen:
             sockets.append(_listen("--webhook-listen", webhook_listen))
     extender = Extender(cache, clock=time.time, queue=Queue(cache) if api else None)
-    log.info("in %s mode on %s, with metrics on %s", mode, listen, metrics_listen)
+    log.info("in %s mode on %s, with metrics on %s", settings.mode, listen, metrics_listen)
     uvloop.run(serve(extender, sockets, api, lease_name))
 
 

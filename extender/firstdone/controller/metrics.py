@@ -1,9 +1,10 @@
 """The extender's metrics. docs/metrics.md lists them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
-from prometheus_client.core import Metric
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from firstdone.controller.recent_scores import RecentScores
@@ -13,6 +14,14 @@ VERBS = ("filter", "prioritize", "preempt")
 # From a small cluster's usual answer to kube-scheduler's timeout.
 _LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2)
 _HOLD_BUCKETS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200)
+
+
+def gauge(name: str, text: str, values: float | Mapping[Any, float], *labels: str) -> Metric:
+    """With `labels`, `values` is by their value, or by a tuple of them."""
+    family = GaugeMetricFamily(f"firstdone_{name}", text, labels=labels)
+    for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+        family.add_metric(key if isinstance(key, tuple) else [key], value)
+    return family
 
 
 class _AtScrape(Collector):

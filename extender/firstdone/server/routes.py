@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from firstdone.controller.census import Census
 from firstdone.controller.forecaster import Forecaster
-from firstdone.controller.metrics import VERBS
+from firstdone.controller.metrics import VERBS, gauge
 from firstdone.server.extender import Extender
 from firstdone.server.protocol import LARGEST_BODY, BadRequestError
 
@@ -93,19 +93,14 @@ def _add_monitoring(app: FastAPI, extender: Extender, census: Census, forecaster
 def _state(extender: Extender) -> Iterator[Metric]:
     cache = extender.cache
     yield from extender.metrics.decisions.families(exists=cache.fleet.rows.__contains__, now=extender.clock())
-    mode = GaugeMetricFamily("firstdone_mode_info", "The mode that the extender runs in.", labels=["mode"])
-    mode.add_metric([extender.mode], 1)
-    yield mode
-    yield GaugeMetricFamily(
-        "firstdone_synced", "1 once the extender has seen the whole cluster.", extender.board.synced
+    synced, nodes = extender.board.synced, cache.fleet.nodes.copy()
+    yield gauge("mode_info", "The mode that the extender runs in.", {extender.mode: 1}, "mode")
+    yield gauge("synced", "1 once the extender has seen the whole cluster.", synced)
+    yield gauge(
+        "stale", "1 while a watch fails, and no pod is held.", synced and not extender.board.is_fresh()
     )
-    stale = extender.board.synced and not extender.board.is_fresh()
-    yield GaugeMetricFamily("firstdone_stale", "1 while a watch is failing, and no pod is held.", stale)
-    yield GaugeMetricFamily("firstdone_nodes", "Nodes in the snapshot.", len(cache.fleet.rows))
-    yield GaugeMetricFamily(
-        "firstdone_nodes_with_warnings",
-        "Nodes with a bad annotation or an unreadable profile.",
-        sum(bool(node.warnings) for node in cache.fleet.nodes.copy()),
-    )
-    yield GaugeMetricFamily("firstdone_running_pods", "Bound pods in the snapshot.", len(cache.occupants))
-    yield GaugeMetricFamily("firstdone_pending_pods", "Unbound pods in the snapshot.", len(cache.pending))
+    yield gauge("nodes", "Nodes that it knows.", len(cache.fleet.rows))
+    warned = sum(bool(node.warnings) for node in nodes)
+    yield gauge("nodes_with_warnings", "Nodes with a bad annotation or an unreadable profile.", warned)
+    yield gauge("running_pods", "Bound pods that have not ended.", len(cache.occupants))
+    yield gauge("pending_pods", "Unbound pods, of any scheduler.", len(cache.pending))

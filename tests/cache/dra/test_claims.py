@@ -1,13 +1,16 @@
 """Pods that ask for GPUs through DRA get all that a device plugin's GPUs get."""
 
+import json
 import math
 
 import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from firstdone.cache.reach import accepting
+from firstdone.cli.main import app
 from firstdone.cluster.kinds import related_kind
 from firstdone.explain.node_results import explain
 from firstdone.kube.objects import NodeObject
@@ -49,7 +52,7 @@ BUSY = (*BASICS, *FAST, *SLOW, resource_claim("owners", on="fast"), user())
 
 def ask(cache, **job):
     asked = cache.informed(parsed(pod(**{"tokens": "20k"} | claiming() | job)))
-    return explain(cache, asked, asked.work, NOW)
+    return explain(cache, asked, NOW)
 
 
 def outcome(*cluster, settings=None, **job):
@@ -62,7 +65,7 @@ def outcome(*cluster, settings=None, **job):
 def fitting(*cluster, **job):
     cache = snapshot_of(*cluster)
     asked = cache.informed(parsed(pod(**{"tokens": "20k"} | claiming() | job)))
-    nodes = accepting(cache, asked) & cache.estimate(asked.work, NOW).fits
+    nodes = accepting(cache, asked) & cache.estimate(asked, NOW).fits
     return [name for name, row in cache.fleet.rows.items() if nodes[row]]
 
 
@@ -89,7 +92,7 @@ def remove(cache, document, now=NOW):
 
 def gpus(cache, name="fast", now=NOW):
     """How many are free, and when each of the others is due."""
-    supply, row = cache.supply(GPU, now), cache.fleet.rows[name]
+    supply, row = cache.usage.capacity(GPU, now), cache.fleet.rows[name]
     return int(cache.usage.free(GPU)[row]), sorted(supply.busy_for[supply.busy_row == row].round().tolist())
 
 
@@ -114,6 +117,13 @@ def test_amds_driver_is_read_too():
 def test_a_pod_is_held_for_a_claimed_gpu_that_comes_back():
     assert outcome(*BUSY) == ("held", None)
     assert outcome(*BUSY, resource_claim("mine"), **claiming("mine")) == ("held", None)
+
+
+def test_a_priority_does_not_forbid_that_hold_since_nobody_is_evicted_for_a_device():
+    assert outcome(*BUSY, spec=claiming()["spec"] | {"priority": 1000}) == ("held", None)
+
+    plugins = node("fast", decode_speed="200"), node("slow", decode_speed="10"), user(**PLAIN)
+    assert outcome(*plugins, **PLAIN | {"spec": {"priority": 1000}})[0] == ["slow"]
 
 
 def test_it_waits_only_for_a_gpu_that_its_selector_accepts():
@@ -281,7 +291,7 @@ class TestExtendedResources:
 
     def test_its_claim_is_not_counted_again_while_it_is_being_bound(self):
         cache = snapshot_of(self.SERVING, *FAST, pod(tokens="20k"))
-        cache.reserve(cache.pending["default/job"], 0, None, NOW)
+        cache.reserve(cache.pending["default/job"], 0, NOW)
         put(cache, resource_claim("made", on="fast", reserved_for=["default/job"]))
         assert gpus(cache)[0] == 0
 
@@ -308,6 +318,16 @@ def test_a_flag_says_which_resources_and_drivers_are_gpus():
         0,
         1,
     ]
+
+
+def test_another_schedulers_pod_is_not_stuck_for_a_resource_that_only_that_scheduler_knows(tmp_path):
+    limits = {"resources": {"limits": {GPU: "1", "nvidia.com/gpumem": "3000"}}}
+    pods = [pod(name, container=limits, spec={"schedulerName": name}) for name in ("hami", "firstdone")]
+    (fleet := tmp_path / "fleet").write_text(json.dumps([node("n"), *pods]))
+
+    listed = json.loads(CliRunner().invoke(app, ["queue", f"--fleet={fleet}", "-ojson"]).stdout)["pods"]
+
+    assert {each["name"]: each["state"] == "stuck" for each in listed} == {"hami": False, "firstdone": True}
 
 
 WATCHED = [
@@ -337,7 +357,7 @@ def test_the_books_come_out_the_same_in_whatever_order_the_watches_speak(order, 
 
     for each in leaving:
         remove(cache, each)
-    assert not cache.usage.free(GPU).any() and not len(cache.supply(GPU, NOW).busy_row)
+    assert not cache.usage.free(GPU).any() and not len(cache.usage.capacity(GPU, NOW).busy_row)
     assert cache.usage.lowest_priority == math.inf
     assert not cache.claimants.uids and not cache.devices.models
 

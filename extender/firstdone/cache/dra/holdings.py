@@ -62,7 +62,7 @@ class Holdings:
             return
         row, left = self._fleet.rows[node], self._left.get(key, -math.inf)
         if users:
-            last = max(users, key=lambda each: min(each.start + each.seconds, each.ends_by)).running(row)
+            last = max((each.running(row) for each in users), key=self._end)
             held = last._replace(priority=max(each.pod.priority for each in users), loading_until=-math.inf)
         else:
             kind, ends_by = JobKind(key[0], basis=Rung.LEARNED), left if left > -math.inf else math.inf
@@ -70,6 +70,10 @@ class Holdings:
         self._booked[key] = tuple(gpus)
         for resource, count in gpus.items():
             self._usage.add(held._replace(key=(key, resource), requests={resource: count}, resource=resource))
+
+    def _end(self, pod: RunningPod) -> float:
+        length = self._usage.lengths.of(pod.kind)
+        return min(pod.start + pod.seconds * length.factor if length.is_known else math.inf, pod.ends_by)
 
     def _gpus(self, key: Key) -> tuple[str | None, Counter[str]]:
         users, claim = self._users.get(key), self._inventory.claims.get(key)
