@@ -163,8 +163,8 @@ def test_a_damaged_profile_is_ignored_with_a_warning_or_gives_finite_estimates(d
     damaged = node("n", gpus=2, probe={"profile": profile})
 
     parsed = read_node(msgspec.convert(damaged, NodeObject))
-    estimates = snapshot_of(damaged).estimate(
-        read(gpus=2, multi_gpu="tensor", model_size="1G", tokens=9).work, NOW
+    estimates = snapshot_of(damaged).estimator.estimate(
+        read(gpus=2, multi_gpu="tensor", model_size="1G", tokens=9).work
     )
 
     assert (parsed.profile is None) == bool(parsed.warnings)

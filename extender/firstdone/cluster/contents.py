@@ -149,6 +149,7 @@ def build_cache(objects: Objects, settings: Settings, now: float) -> Cache:
         cache.health.note(pod, now)
         if not has_finished(pod):
             cache.put_pod(read_in(cache, pod, now), now)
+    cache.review(now)
     return cache
 
 

@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.occupant import JobLimits
 from firstdone.cache.volumes import Key
 from firstdone.kube import keys, objects, related, schedules
 from firstdone.kube.quantities import quoted
+from firstdone.kube.watch import T
 from firstdone.workload import gangs
 from firstdone.workload.dra import claims, devices, schema
 from firstdone.workload.pod import kueue_limit, owner_name
@@ -20,16 +21,6 @@ from firstdone.workload.storage import read_claim, read_storage_class, read_volu
 log = logging.getLogger(__name__)
 
 LEAST_SHARE, MOST_SHARE = 0.001, 1e6
-
-
-class HasMeta(Protocol):
-    """Any Kubernetes object."""
-
-    @property
-    def metadata(self) -> objects.Meta: ...
-
-
-T = TypeVar("T", bound=HasMeta)
 
 
 @dataclass(frozen=True)

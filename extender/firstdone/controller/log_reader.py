@@ -12,6 +12,7 @@ from functools import partial
 from http import HTTPStatus
 
 from firstdone.cache.cache import Cache
+from firstdone.controller.pacing import Pacer
 from firstdone.kube.client import Api, ApiError
 from firstdone.workload.pod import Pod
 from firstdone.workload.progress import Tail, read_tail, total_in
@@ -63,13 +64,10 @@ class LogReader:
         self._refused: dict[str, float] = {}
 
     async def run(self) -> None:
-        while True:
-            await asyncio.sleep(ROUND_S)
-            if self._leading():
-                await self.read_round()
+        await Pacer("reading progress").repeat(self.read_round, rest=ROUND_S)
 
     async def read_round(self) -> None:
-        for pod in await self._due(self._clock()):
+        for pod in await self._due(self._clock()) if self._leading() else ():
             if pod.namespace in self._refused:
                 continue
             reads = self._reads.setdefault(pod.uid, _Reads())

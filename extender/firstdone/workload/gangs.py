@@ -1,7 +1,7 @@
 """The marks of a pod that is of no use until the rest of its group runs too."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from firstdone.kube.objects import Container, PodObject
@@ -32,22 +32,12 @@ class GangMark(NamedTuple):
     jobs: int | None = None
 
 
-class Gang(NamedTuple):
-    """One mark on a pod. It counts, unless another object says that the group has a single pod."""
-
-    system: str
-    # The PodGroup that may say so.
-    group: str | None = None
-    # The group is the pod's Job, which may say so.
-    is_job: bool = False
-
-
 class _Mark(NamedTuple):
     """Labels or annotations: which of the two a system uses has changed between its releases."""
 
     system: str
     keys: tuple[str, ...]
-    size_keys: tuple[str, ...] = ()
+    size_key: str = ""
     # These tell apart the groups that have one name.
     instance_keys: tuple[str, ...] = ()
 
@@ -61,53 +51,33 @@ class _Group(NamedTuple):
     pods: int | None = None
 
 
-_LEADERS_GROUP_SIZE = "leaderworkerset.sigs.k8s.io/size"
+_JOBSET, _KUBEFLOW, _LEADERS = "jobset.sigs.k8s.io/", "training.kubeflow.org/", "leaderworkerset.sigs.k8s.io/"
+_OLD_GROUP, _VOLCANO = "pod-group.scheduling.sigs.k8s.io", "scheduling.volcano.sh/"
+# The widest first. Volcano and KAI are last, since they give lone pods a group too.
 _MARKS = (
+    _Mark("Kueue", ("kueue.x-k8s.io/pod-group-name",), "kueue.x-k8s.io/pod-group-total-count"),
     _Mark(
         COSCHEDULING,
-        (
-            "scheduling.x-k8s.io/pod-group",
-            "pod-group.scheduling.sigs.k8s.io",
-            "pod-group.scheduling.sigs.k8s.io/name",
-        ),
-        ("pod-group.scheduling.sigs.k8s.io/min-available",),
+        ("scheduling.x-k8s.io/pod-group", _OLD_GROUP, _OLD_GROUP + "/name"),
+        _OLD_GROUP + "/min-available",
     ),
-    _Mark(
-        VOLCANO,
-        (
-            "scheduling.k8s.io/group-name",
-            "scheduling.volcano.sh/group-name",
-            "scheduling.volcano.sh/group-min-member",
-            "volcano.sh/job-name",
-        ),
-        ("scheduling.volcano.sh/group-min-member",),
-    ),
-    _Mark(KAI, ("pod-group-name",)),
-    _Mark("Kueue", ("kueue.x-k8s.io/pod-group-name",), ("kueue.x-k8s.io/pod-group-total-count",)),
+    _Mark(JOBSET, (_JOBSET + "jobset-name",), "", (_JOBSET + "jobset-uid", _JOBSET + "restart-attempt")),
+    _Mark(KUBEFLOW, (_KUBEFLOW + "job-name",)),
     _Mark(
         "LeaderWorkerSet",
-        ("leaderworkerset.sigs.k8s.io/name", "leaderworkerset.sigs.k8s.io/group-key"),
-        (_LEADERS_GROUP_SIZE,),
+        (_LEADERS + "name", _LEADERS + "group-key"),
+        _LEADERS + "size",
+        (_LEADERS + "group-key", _LEADERS + "group-index"),
     ),
-    _Mark("Ray", ("ray.io/cluster",)),
+    _Mark(RAY, (RAY_CLUSTER,)),
+    _Mark(
+        VOLCANO,
+        ("scheduling.k8s.io/group-name", _VOLCANO + "group-name", "volcano.sh/job-name"),
+        _VOLCANO + "group-min-member",
+    ),
+    _Mark(KAI, ("pod-group-name",)),
 )
 _MARK_KEYS = frozenset(key for mark in _MARKS for key in mark.keys)
-_JOBSET, _JOBSET_JOBS = "jobset.sigs.k8s.io/jobset-name", "jobset.sigs.k8s.io/global-replicas"
-_KUBEFLOW = "training.kubeflow.org/job-name"
-_JOBSET_KEY, _KUBEFLOW_KEY = "jobset.sigs.k8s.io/", "training.kubeflow.org/"
-# The widest first. Volcano and KAI are last, since they give lone pods a group too.
-_GROUPS = (
-    _MARKS[3],
-    _MARKS[0],
-    _Mark(JOBSET, (_JOBSET,), (), (_JOBSET_KEY + "jobset-uid", _JOBSET_KEY + "restart-attempt")),
-    _Mark(KUBEFLOW, (_KUBEFLOW,)),
-    _MARKS[4]._replace(
-        instance_keys=("leaderworkerset.sigs.k8s.io/group-key", "leaderworkerset.sigs.k8s.io/group-index")
-    ),
-    _MARKS[5],
-    *_MARKS[1:3],
-)
-_GROUP_KEYS = frozenset(key for mark in _GROUPS for key in mark.keys)
 # It has other nodes, and nothing says which pods those are.
 _UNTIED = "multi-node"
 
@@ -125,10 +95,6 @@ _COMMENT = re.compile(r"(?:^|\s)#.*")
 _POD_COUNT = re.compile(r"(?:[0-9]+:)?([1-9][0-9]{0,4})")
 _ONE = re.compile(r"1(:1)?")
 _NUMBER = re.compile(r"[0-9]+(:[0-9]+)?")
-
-
-def read_gangs(pod: PodObject) -> tuple[Gang, ...]:
-    return tuple(dict.fromkeys(_gangs(pod)))
 
 
 def read_mark(pod: PodObject, *, gpus: int) -> GangMark | None:
@@ -164,16 +130,18 @@ def read_mark(pod: PodObject, *, gpus: int) -> GangMark | None:
         nodes=_count(least) if is_told else None,
         elastic=most not in ("", least),
         rank=_count(said.get(JOB_INDEX) or said.get(REPLICA_INDEX, "")) or 0,
-        role=said.get(_JOBSET_KEY + "replicatedjob-name", ""),
-        jobs=_count(said.get(_JOBSET_KEY + "replicatedjob-replicas") or said.get(_JOBSET_JOBS, "")),
+        role=said.get(_JOBSET + "replicatedjob-name", ""),
+        jobs=_count(
+            said.get(_JOBSET + "replicatedjob-replicas") or said.get(_JOBSET + "global-replicas", "")
+        ),
     )
 
 
 def _group(pod: PodObject, said: dict[str, str]) -> _Group | None:
     if reference := pod.spec.scheduling_group or pod.spec.workload_ref:
         return _Group(KUBERNETES, reference.pod_group_name or reference.name)
-    for mark in () if _GROUP_KEYS.isdisjoint(said) else _GROUPS:
-        pods = next(filter(None, (_count(said.get(key, "")) for key in mark.size_keys)), None)
+    for mark in () if _MARK_KEYS.isdisjoint(said) else _MARKS:
+        pods = _count(said.get(mark.size_key, ""))
         if pods != 1 and (name := next(filter(None, map(said.get, mark.keys)), None)):
             return _Group(mark.system, name, tuple(said.get(key, "") for key in mark.instance_keys), pods)
     return None
@@ -190,7 +158,7 @@ def _own_job(pod: PodObject, said: dict[str, str]) -> _Group:
 
 def _makers(pod: PodObject, said: dict[str, str]) -> list[str]:
     kinds = [each.kind for each in pod.metadata.owner_references or ()]
-    return [*kinds, said.get(_KUBEFLOW_KEY + "operator-name", "")]
+    return [*kinds, said.get(_KUBEFLOW + "operator-name", "")]
 
 
 def _count(text: str) -> int | None:
@@ -200,12 +168,12 @@ def _count(text: str) -> int | None:
 def pods_of_one_model(pod: PodObject, *, splits: bool) -> int | None:
     """A LeaderWorkerSet's group serves one model. Any other does only if the pod `splits` its model."""
     said = (pod.metadata.labels or {}) | (pod.metadata.annotations or {})
-    sizes = [said.get(_LEADERS_GROUP_SIZE, "")]
+    sizes = [said.get(_LEADERS + "size", "")]
     if splits:
         sizes += [count for each in pod.spec.containers for count in _node_counts(each, indexed=False)]
-        sizes += [said.get(key, "") for mark in _MARKS for key in mark.size_keys]
+        sizes += [said.get(mark.size_key, "") for mark in _MARKS]
     # Of a range such as `2:4`, the most pods need the least memory.
-    return next((int(found[1]) for size in sizes if (found := _POD_COUNT.fullmatch(size))), None)
+    return next(filter(None, map(_count, sizes)), None)
 
 
 def group_size(group: PodGroupObject) -> int | None:
@@ -252,26 +220,6 @@ def ray_job_size(job: GangJobObject) -> int | None:
 
 def _with_gpus(groups: Iterable[tuple[PodObject, int]]) -> int:
     return sum(count for template, count in groups if any(map(has_gpus, template.spec.containers)))
-
-
-def _gangs(pod: PodObject) -> Iterator[Gang]:
-    spec, said = pod.spec, (pod.metadata.labels or {}) | (pod.metadata.annotations or {})
-    for system, keys, size_keys, _ in () if _MARK_KEYS.isdisjoint(said) else _MARKS:
-        name = next((said[key] for key in keys if said.get(key)), None)
-        if name and not any(said.get(key) == "1" for key in size_keys):
-            yield Gang(system, name)
-    if reference := spec.scheduling_group or spec.workload_ref:
-        yield Gang(KUBERNETES, reference.pod_group_name)
-    if _JOBSET in said:
-        yield Gang("JobSet", is_job=said.get(_JOBSET_JOBS) == "1")
-    variables = {each.name: each.value for container in spec.containers for each in container.env}
-    if _KUBEFLOW in said and "1" not in (variables.get("PET_NNODES"), variables.get("WORLD_SIZE")):
-        yield Gang("Kubeflow")
-
-    for container in (each for each in spec.containers if each.command or each.args or each.env):
-        for count in _node_counts(container, indexed=JOB_INDEX in said):
-            if not _ONE.fullmatch(count):
-                yield Gang("multi-node", is_job=not _NUMBER.fullmatch(count))
 
 
 def _node_counts(container: Container, *, indexed: bool) -> list[str]:

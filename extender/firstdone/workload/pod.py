@@ -13,7 +13,7 @@ from firstdone.kube.quantities import LONGEST_QUANTITY, BadValueError
 from firstdone.workload.annotations import pod_values
 from firstdone.workload.containers import Stall, Suspicion, read_run, seconds
 from firstdone.workload.description import describe_work
-from firstdone.workload.gangs import Gang, GangMark, read_gangs, read_mark
+from firstdone.workload.gangs import GangMark, read_mark
 from firstdone.workload.progress import parse_progress
 from firstdone.workload.resources import Ask, gpus_in, pod_requests
 from firstdone.workload.storage import Claim, claim_name, read_claim
@@ -55,7 +55,6 @@ class Scheduling(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     labels: dict[str, str] = {}
     # What else decides where it may run, that firstdone does not follow.
     untracked: Untracked | None = None
-    gangs: tuple[Gang, ...] = ()
     # The claims of its ephemeral volumes, by name. Kubernetes makes them a moment after the pod.
     claim_templates: dict[str, Claim] = {}
     # It says how long it is and is no server, so that is probably an oversight.
@@ -303,7 +302,6 @@ def _scheduling(
         ),
         labels=meta.labels or {},
         untracked=_untracked(spec, affinity),
-        gangs=read_gangs(pod) if work else (),
         claim_templates={
             name: read_claim(volume.ephemeral.volume_claim_template, unmade=True)
             for volume in spec.volumes or ()
@@ -327,7 +325,7 @@ def _scheduling(
 
 def _held_since(meta: Meta, now: float) -> float | None:
     """The pod's owner can edit it, so it counts only within the pod's life."""
-    if not (text := (meta.annotations or {}).get(keys.PREFIX + "held-since")):
+    if not (text := (meta.annotations or {}).get(keys.HELD_SINCE)):
         return None
     try:
         moment = unix_time(parse_moment(text[:LONGEST_QUANTITY]))
