@@ -2486,7 +2486,7 @@ data:
        "repeatDirection": "h",
        "targets": [
         {
-         "expr": "sum by (moment) (rate(firstdone_forecasts_total{result=\"within\"}[1d])) / sum by (moment) (rate(firstdone_forecasts_total[1d]))",
+         "expr": "sum by (moment) (rate(firstdone_forecasts_in_range_total[1d])) / sum by (moment) (rate(firstdone_forecast_error_ratio_count[1d]))",
          "instant": false,
          "legendFormat": "{{moment}}",
          "range": true,
