@@ -88,6 +88,9 @@ def test_beside_pods_of_firstdones_those_of_another_scheduler_are_left_alone(sim
 
 def test_pods_that_the_extender_leaves_alone_fare_as_under_kubernetes_in_every_mode(simulate):
     pods = [ran(f"job-{n}", "slow", 40 * n, 40 * n, 40 * n + 10 + n * 37 % 200) for n in range(40)]
+    for each in pods:
+        each["spec"] |= NOT_INSTALLED
+    pods.append(ran("ours", "fast", 9000, 9000, 9010, spec={"nodeSelector": {"pool": "fast"}}))
     results = {each["policy"]: each["jobs"] for each in simulate([FAST, SLOW], pods, policy=None)["policies"]}
     assert results["any-free"] == results["score"] == results["plan"]
 
@@ -100,7 +103,7 @@ def test_an_unplanned_pod_does_not_pass_a_planned_one_that_came_first(simulate):
 def test_a_job_that_repeats_is_planned_from_its_third_run(simulate):
     same = {"container": {"args": ["nightly"]}}
     pods = [ran(f"run-{n}", "fast", 1000 * n, 1000 * n, 1000 * n + 100, **same) for n in range(5)]
-    assert simulate([FAST], pods)["unplanned"] == {"no-annotations": 1, "series": 1}
+    assert simulate([FAST], pods)["unplanned"] == {"no-annotations": 2}
 
 
 def test_a_run_time_scales_with_the_gpu_but_for_its_pull_and_a_failure_does_not(simulate):

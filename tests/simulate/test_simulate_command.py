@@ -33,9 +33,10 @@ def test_with_no_arguments_it_compares_the_policies_on_the_example():
 
 def test_json_lists_each_job_in_the_files_order(with_jobs):
     result = with_jobs("late,100,small,6G,1500\nearly,2,small,6G,1500", "--policy", "plan", "-o", "json")
+    where = {"namespace": "default", "node": "big", "nodes": ["big"]}
     assert json.loads(result.stdout)["jobs"] == [
-        {"name": "late", "node": "big", "arrival_s": 100, "start_s": 100, "finish_s": pytest.approx(122)},
-        {"name": "early", "node": "big", "arrival_s": 2, "start_s": 2, "finish_s": pytest.approx(24)},
+        {"name": "late", **where, "arrival_s": 100, "start_s": 100, "finish_s": pytest.approx(122)},
+        {"name": "early", **where, "arrival_s": 2, "start_s": 2, "finish_s": pytest.approx(24)},
     ]
 
 

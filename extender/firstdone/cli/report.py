@@ -10,7 +10,6 @@ import typer
 from rich.console import Console
 
 from firstdone.cli import common
-from firstdone.cli.replayed import warn_of_pods
 from firstdone.cli.running import given_flags
 from firstdone.cluster import config_map, contents
 from firstdone.cluster.stored_settings import running_policy
@@ -81,9 +80,9 @@ def command(
                 namespace=None if all_namespaces else namespace,
             )
     # Where no pod was ever sent to firstdone, nobody expects an extender.
-    for warning in () if report.period.gathered.supposed else warnings:
+    gathered = report.period.gathered
+    for warning in (*(() if gathered.supposed else warnings), *gathered.warnings()):
         common.warn(warning)
-    warn_of_pods(report.period.gathered)
     if output is common.Format.JSON:
         common.print_json(as_json(report))
     else:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.gangs import Gang, gang_of
+from firstdone.cache.gangs import Gang
 from firstdone.cache.occupant import Occupant
 from firstdone.cache.repeats import series_work
 from firstdone.cluster.contents import record_on
@@ -36,14 +36,15 @@ class Ended(NamedTuple):
 
     pod: Pod
     ended: int
-    # When the extender heard.
-    noticed: float
     # None if it was deleted without being seen to end.
     source: PodObject | None
     # None if it was only listed, or reported again, after its end.
     occupant: Occupant | None
     cron_job: str | None
     gang: Gang | None
+    # As in `Lesson`, before it is known to have succeeded.
+    length: PastJob | None
+    use: PastJob | None
 
 
 def note_end(cache: Cache, source: PodObject | None, occupant: Occupant | None, now: float) -> Ended:
@@ -52,31 +53,35 @@ def note_end(cache: Cache, source: PodObject | None, occupant: Occupant | None, 
     else:
         assert source
         pod = cache.informed(read_pod(source, now=now, scheduler=cache.settings.scheduler))
-    gang, ended = gang_of(cache, pod), ended_at(source) if source else int(now)
+    gang, length, use = cache.gang_of(pod), None, None
     # A gang ran at the pace of its slowest member.
     rows, members = cache.fleet.rows, [pod, *cache.members.of(gang.key)] if gang else []
     if pod.described and (nodes := [each.node for each in members if each.node in rows]):
         pace, _ = cache.estimator.pace(pod.described)
         pod = replace(pod, node=max(nodes, key=lambda node: pace[rows[node]]))
-    return Ended(pod, ended, now, source, occupant, cache.cron_job_of(pod), gang)
+    if pod.gpus and pod.node and (moments := moments_of(source, pod, occupant, now)):
+        _, bound, started, end = moments
+        use = PastJob(JobKind(pod.namespace, gpus=pod.gpus), max(end - bound, 0), 1, end, succeeded=False)
+        if cache.work_of(pod):
+            length = cache.past_job(pod, seconds=end - started, ended=end, succeeded=True)
+    ended = ended_at(source) if source else int(now)
+    return Ended(pod, ended, source, occupant, cache.cron_job_of(pod), gang, length, use)
 
 
 def study(cache: Cache, ended: Ended) -> tuple[Lesson | None, Result | None]:
     """What the pod teaches, if only that it used GPUs; and why not its own time, if it was expected to."""
-    pod, _, now, source, occupant, _, gang = ended
-    lesson, refusal = Lesson(pod_mark(pod.uid), ended.ended), None
-    if source and may_teach(cache, pod):
-        found = review(cache, source, ended)
+    source, length = ended.source, ended.length
+    lesson, refusal = Lesson(pod_mark(ended.pod.uid), ended.ended), None
+    ending = read_ending(source) if source else Result.INTERRUPTED
+    if source and may_teach(cache, ended.pod):
+        found = ending if isinstance(ending, Result) else _review(cache, source, ended, ending)
         lesson, refusal = (lesson, found) if isinstance(found, Result) else (found, None)
-    moments = moments_of(source, pod, occupant, now)
-    if not (pod.gpus and pod.node and moments):
-        return lesson if lesson.seconds else None, refusal
-    _, bound, _, end = moments
-    use = PastJob(JobKind(pod.namespace, gpus=pod.gpus), max(end - bound, 0), 1, end, succeeded=False)
-    succeeded = bool(lesson.seconds)
-    length = None  # PASTJOB
-    mark = pod_mark(gang.key) if gang and succeeded else None
-    return lesson._replace(gang=mark, length=length, use=use), refusal
+    if isinstance(ending, Result) or refusal is Result.TOO_SHORT or ending.seconds < SHORTEST_S:
+        length = length and length._replace(succeeded=False)
+    elif length:
+        length = length._replace(seconds=ending.seconds)
+        lesson = lesson._replace(gang=ended.gang and pod_mark(ended.gang.key))
+    return lesson._replace(length=length, use=ended.use) if ended.use or lesson.seconds else None, refusal
 
 
 def may_teach(cache: Cache, pod: Pod) -> bool:
@@ -84,10 +89,7 @@ def may_teach(cache: Cache, pod: Pod) -> bool:
     return work is not None and not (work.bare and work.series is None)
 
 
-def review(cache: Cache, source: PodObject, ended: Ended) -> Lesson | Result:
-    ending = read_ending(source)
-    if isinstance(ending, Result):
-        return ending
+def _review(cache: Cache, source: PodObject, ended: Ended, ending: Ending) -> Lesson | Result:
     pod = ended.pod
     row = cache.fleet.rows.get(pod.node)
     work = series_work(pod, ended.cron_job, cache.settings)
@@ -97,7 +99,8 @@ def review(cache: Cache, source: PodObject, ended: Ended) -> Lesson | Result:
         # Its claim may be gone by now, and only that said which GPUs it had.
         return Result.UNMEASURABLE
     # With no image, the estimate has no pull.
-    work, seconds = replace(cache.storage.located(work), images=()), ending.seconds
+    members, seconds = ended.gang.size if ended.gang else None, ending.seconds
+    work = replace(cache.storage.located(work), images=(), gang_pods=members or 1)
     series, speed = series_of(work), None if work.bare else _speed(cache, source, work, row, ending)
     if not series and not speed:
         return Result.UNMEASURABLE

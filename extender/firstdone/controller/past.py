@@ -6,7 +6,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.gangs import gang_of
 from firstdone.cache.limits import due, why_left_out
 from firstdone.cache.occupant import Occupant
 from firstdone.cache.repeats import series_work
@@ -26,7 +25,7 @@ _Moments = tuple[float, float, float, float]
 
 
 def as_it_asked(cache: Cache, source: PodObject, now: float) -> Pod:
-    """With what mattered before its binding. One that the snapshot has is not parsed again."""
+    """With what mattered before its binding. One that the cache has is not parsed again."""
     read = partial(read_pod, now=now, scheduler=cache.settings.scheduler)
     pod = cache.informed(read(source, previous=cache.pod(pod_uid(source))))
     return replace(pod, scheduling=read(as_pending(source), previous=pod).scheduling) if pod.gpus else pod
@@ -94,7 +93,7 @@ def _past(cache: Cache, pod: Pod, node: str, moments: _Moments, outcome: Fate) -
     if work and work.max_wait is None and (limit := due(cache, pod)) < math.inf:
         work = replace(work, max_wait=max(limit - pod.created, 0.0))
     created, bound, started, ended = (max(math.floor(max(moments[: n + 1])), 0) for n in range(4))
-    gang = gang_of(cache, pod)
+    gang = cache.gang_of(pod)
     return FinishedPod(
         mark=pod_mark(pod.uid),
         namespace=pod.namespace,

@@ -107,7 +107,6 @@ class SeriesKey(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, g
     gpus: int = 1
     gpu_resource: str
     duration: Durations = ()
-    gang_pods: int = 1
 
 
 class PastRun(msgspec.Struct, frozen=True, array_like=True, gc=False):

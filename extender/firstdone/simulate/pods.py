@@ -1,7 +1,7 @@
 """Jobs for a replay from pods that have run: those of a cluster or a file, and those of the history."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,9 +14,12 @@ from firstdone.formats.history import Fate, FinishedPod, PodHistory
 from firstdone.formats.versions import recast
 from firstdone.kube.objects import PodObject
 from firstdone.kube.priorities import PriorityClasses
+from firstdone.kube.units import counted
 from firstdone.simulate.submission import OTHER_SCHEDULER, Bystander, RealRun, Submission
 from firstdone.workload.pod import Constraints, has_finished
 from firstdone.workload.workload import Workload
+
+MOST_REFUSALS = 5
 
 
 @dataclass
@@ -31,7 +34,21 @@ class Gathered:
     loose: int = 0
     # None of them was sent to firstdone, so all are taken as if they had been.
     supposed: bool = False
-    warnings: list[str] = field(default_factory=list)
+    # Why annotations were refused.
+    refusals: list[str] = field(default_factory=list)
+
+    def warnings(self) -> Iterator[str]:
+        for refusal in self.refusals[:MOST_REFUSALS]:
+            yield f"{refusal}. It counts as having no annotations"
+        if more := self.refusals[MOST_REFUSALS:]:
+            yield f"annotations are refused on {counted(len(more), 'more pod')}"
+        if self.untimed:
+            yield f"left out: {counted(self.untimed, 'finished pod')} with no time for any container's end"
+        if self.loose:
+            yield (
+                f"the volumes of {counted(self.loose, 'pod')} are not known, so any node is taken to mount "
+                "them; if they are local, the gain is too high. `kubectl get pvc,pv -A -o json` lists them"
+            )
 
 
 class FinishedJob(NamedTuple):
@@ -43,7 +60,7 @@ class FinishedJob(NamedTuple):
     def whole(self) -> FinishedPod:
         """As one pod, on its first member's node. It has its GPUs once all its members have."""
         first, pods = self.members[0], self.members
-        if first.gang is None:
+        if first.gang is None or len(pods) == 1:
             return first
         return replace(
             first,
@@ -52,6 +69,7 @@ class FinishedJob(NamedTuple):
             bound=max(pod.bound for pod in pods),
             started=max(pod.started for pod in pods),
             ended=max(pod.ended for pod in pods),
+            mode=next(filter(None, (pod.mode for pod in pods)), None),
             outcome=next((pod.outcome for pod in pods if pod.outcome is not Fate.SUCCEEDED), Fate.SUCCEEDED),
         )
 
@@ -84,7 +102,7 @@ def gather(cache: Cache, objects: Objects, history: PodHistory, now: float) -> G
         if not (pod := as_it_asked(cache, source, now)).gpus:
             continue
         if pod.scheduling.error:
-            found.warnings.append(f"pod {pod.namespace}/{pod.name}: {pod.scheduling.error}")
+            found.refusals.append(f"pod {pod.namespace}/{pod.name}: {pod.scheduling.error}")
         if not source.spec.node_name:
             found.pending += not has_finished(source)
         elif (past := recall(cache, source, pod, now)) is None:
@@ -102,10 +120,20 @@ def is_job(pod: FinishedPod) -> bool:
     return pod.outcome is not Fate.RUNNING and not (pod.lasting and pod.outcome is Fate.INTERRUPTED)
 
 
-def submissions(pods: Sequence[FinishedPod], origin: float) -> list[Submission]:
+def as_replayed(pods: Iterable[FinishedPod]) -> list[FinishedJob]:
+    """A gang that the extender would not have started whole is replayed pod by pod."""
+    jobs: list[FinishedJob] = []
+    for job in as_jobs(pods):
+        needs = {(pod.gpus, pod.gpu_resource, pod.priority, pod.constraints) for pod in job.members}
+        is_whole = len(needs) == 1 and all(pod.gang and pod.gang.size for pod in job.members)
+        jobs += [job] if is_whole else [FinishedJob([pod]) for pod in job.members]
+    return jobs
+
+
+def submissions(jobs: Sequence[FinishedJob], origin: float) -> list[Submission]:
     """Times count from `origin`. Names carry their namespace if there are several."""
-    is_mixed = len({pod.namespace for pod in pods}) > 1
-    return [_submission(pod, f"{pod.namespace}/{pod.name}" if is_mixed else pod.name, origin) for pod in pods]
+    is_mixed = len({job.members[0].namespace for job in jobs}) > 1
+    return [_submission(job, is_mixed, origin) for job in jobs]
 
 
 def bystanders(pods: Iterable[FinishedPod], origin: float) -> list[Bystander]:
@@ -121,15 +149,17 @@ def bystanders(pods: Iterable[FinishedPod], origin: float) -> list[Bystander]:
     ]
 
 
-def _submission(pod: FinishedPod, name: str, origin: float) -> Submission:
+def _submission(job: FinishedJob, is_mixed: bool, origin: float) -> Submission:
+    pod, others = job.whole, tuple(each.node for each in job.members[1:])
     work = recast(pod.work, Workload) if pod.work and pod.ours else Workload(annotated=False, bare=True)
     succeeded = pod.outcome is Fate.SUCCEEDED
     fixed = (pod.started if succeeded else pod.ended) - pod.bound
     return Submission(
-        name=name,
+        name=f"{pod.namespace}/{pod.name}" if is_mixed else pod.name,
         arrival=pod.created - origin,
         work=replace(work, namespace=pod.namespace, gpus=pod.gpus, gpu_resource=pod.gpu_resource),
-        ran=RealRun(pod.node, pod.bound - origin, pod.ended - origin, fixed, succeeded),
+        ran=RealRun(pod.node, pod.bound - origin, pod.ended - origin, fixed, succeeded, others),
+        pods=len(job.members),
         priority=pod.priority,
         may_preempt=pod.may_preempt,
         constraints=recast(pod.constraints, Constraints),

@@ -1,5 +1,6 @@
 """How long a job really takes on each node. Only the replay knows this: no policy does."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -51,9 +52,9 @@ def _scaled(cache: Cache, work: Workload, ran: RealRun) -> RunTimes:
         pace, source = slowness(cache.estimator.inputs(work))
         unknown = source == Source.GUESSED
     pace = np.where(unknown | ~(pace > 0), np.nan, pace)
-    row = cache.fleet.rows.get(ran.node)
-    ratio = pace / (known_median(pace) if row is None else pace[row])
-    guessed = np.isnan(ratio) & (np.arange(len(ratio)) != row)
+    own = cache.fleet.named([ran.node, *ran.others])
+    ratio = pace / (pace[own].max() if own.any() else known_median(pace))
+    guessed = np.isnan(ratio) & ~own
     return RunTimes(ran.fixed + (ran.finish - ran.start - ran.fixed) * np.nan_to_num(ratio, nan=1), guessed)
 
 
@@ -62,13 +63,15 @@ class Lessons:
 
     def __init__(self, cache: Cache, jobs: Sequence[Submission]) -> None:
         self._cache, self._stored = cache, PastRuns(cache.fleet)
-        self._stored.use(cache.estimator.speeds.series.by_key.values())
         self._tables: dict[SeriesKey, Table] = {}
         runs = [(job.ran, job.work) for job in jobs if job.ran and job.ran.succeeded]
+        # One that has no runs but these would tell each job its own length before it had run.
+        replayed, stored = Counter(series_of(work) for _, work in runs), cache.estimator.speeds.series.by_key
+        self._stored.use(each for key, each in stored.items() if each.jobs > replayed[key])
         self._unlearned = sorted(runs, key=lambda run: -run[0].finish)
 
     def teach(self, job: Submission) -> None:
-        """Give the snapshot that series. Jobs must come in the order of their real starts."""
+        """Give the cache that series. Jobs must come in the order of their real starts."""
         while job.ran and self._unlearned and self._unlearned[-1][0].finish <= job.ran.start:
             self._learn(*self._unlearned.pop())
         if key := series_of(job.work):

@@ -208,7 +208,8 @@ class _Builder:
             if not gpus.any():
                 return f"no node offers {pod.gpu_resource}"
             return f"it needs {pod.gpus} GPUs, and no node has more than {gpus.max()}"
-        own, expected = cache.fleet.named([job.ran.node] if job.ran else []), cache.estimated(pod).estimates
+        own = cache.fleet.named([job.ran.node, *job.ran.others] if job.ran else [])
+        expected = cache.estimated(pod).estimates
         if job.constraints is not None and not (nodes := nodes & (accepting(cache, pod) | own)).any():
             return "its selectors, tolerations or volumes rule out every node"
         largest = float(expected.memory[nodes].max())

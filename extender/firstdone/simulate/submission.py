@@ -20,6 +20,8 @@ class RealRun(NamedTuple):
     # The part of it that no GPU would shorten: pulling its image, or all of a run that was cut short.
     fixed: float = 0.0
     succeeded: bool = True
+    # The nodes of a gang's other members.
+    others: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

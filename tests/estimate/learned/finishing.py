@@ -73,7 +73,7 @@ class School:
     def estimates(self, *, namespace="default", **changes):
         source = msgspec.convert(pod(meta={"namespace": namespace}, **WORK | changes), PodObject)
         read = self.cache.with_gpus(read_pod(source, now=NOW, scheduler="firstdone"))
-        return self.cache.estimate(read.work, NOW)
+        return self.cache.estimator.estimate(self.cache.storage.located(read.work))
 
     def row(self, name):
         return self.cache.fleet.rows[name]

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
+from firstdone.cache import pending
 from firstdone.estimate.learned.table import learn
-from firstdone.explain.node_results import explain
 from firstdone.formats.speeds import Table
 from tests.builders import NOW, job, owned_by, pod, running
 from tests.estimate.learned.finishing import WORK, School, predicted
@@ -29,12 +29,12 @@ def asked(school, **options):
 
 def why_unplanned(school, **options):
     found = asked(school, **options)
-    reason = explain(school.cache, found, found.work, NOW).unplanned
+    reason = pending.why_unplanned(school.cache, found, NOW)
     return reason and reason.text
 
 
 def estimates(school, **options):
-    return school.cache.estimate(asked(school, **options).work, NOW)
+    return school.cache.estimator.estimate(asked(school, **options).work)
 
 
 def width(found, row):

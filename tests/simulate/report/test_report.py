@@ -135,7 +135,7 @@ def test_the_error_is_of_pods_that_succeeded_with_an_estimate_that_was_no_guess(
 
 def test_unplanned_pods_are_counted_by_reason(report):
     evicting = job("evicting", 2000, 2000, 2010, placed=estimate(10, unplanned="preemption"))
-    found = report([*REORDERED, evicting, ran("bare", "fast", 3000, 3000, 3010)])
+    found = report([*REORDERED, evicting, ran("bare", "fast", 3000, 3000, 3010, meta={"namespace": "new"})])
     assert found["unplanned"] == {"preemption": 1, "no-annotations": 1}
 
 

@@ -67,7 +67,6 @@ def series_of(work: Workload) -> SeriesKey | None:
         gpus=work.gpus,
         gpu_resource=work.gpu_resource,
         duration=work.duration,
-        gang_pods=work.gang_pods,
     )
 
 
@@ -109,11 +108,8 @@ def closest(key: LooseKey, kinds: frozenset[WorkKind]) -> tuple[WorkKind, ...]:
 
 
 def loose_series(work: Workload) -> SeriesKey | None:
-    """As if the pod had no gang, and no GPU where it hides them."""
-    if (key := series_of(work)) is None:
-        return None
-    loose = replace(key, gpus=0, gpu_resource=GPU_RESOURCE) if _hides_gpus(work) else key
-    return replace(loose, gang_pods=1) if loose != key or key.gang_pods > 1 else None
+    key = series_of(work) if _hides_gpus(work) else None
+    return key and replace(key, gpus=0, gpu_resource=GPU_RESOURCE)
 
 
 def _values(flags: str) -> set[str]:

@@ -86,9 +86,9 @@ def learn(table: Table, lessons: Iterable[Lesson]) -> tuple[Table, dict[str, Res
         counted[lesson.mark], results[lesson.mark] = lesson.ended, Result.LEARNED
         if lesson.use:
             lengths.learn(lesson.use)
-        if lesson.gang:
+        if lesson.gang and lesson.length:
             # One that began after that gang had ended is of another, under the same name.
-            if counted.get(lesson.gang, 0) > lesson.ended - lesson.seconds:
+            if counted.get(lesson.gang, 0) > lesson.ended - lesson.length.seconds:
                 continue
             counted[lesson.gang] = lesson.ended
         if lesson.length:

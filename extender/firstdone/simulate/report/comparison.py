@@ -1,15 +1,19 @@
 """The period's pods against a replay of the same arrivals under Kubernetes alone."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from firstdone.cluster.contents import Objects
+from firstdone.estimate.arrays import Floats
 from firstdone.formats.history import FinishedPod
 from firstdone.scheduler.settings import Mode, Settings
 from firstdone.simulate import pods
 from firstdone.simulate.joblist import MOST_JOBS
+from firstdone.simulate.pods import FinishedJob
 from firstdone.simulate.report.idle import idle_gpu_seconds
 from firstdone.simulate.report.period import Period
 from firstdone.simulate.scenario import MOST_PAIRS, Scenario, as_if_well, build_scenario, empty_cluster
@@ -20,10 +24,12 @@ from firstdone.workload.node import Node, read_node
 # any-free chooses at random, so its mean is of several replays: more where there are few pods.
 FEWEST_SEEDS, MOST_SEEDS = 5, 50
 SEEDED_PODS = 5000
+# In these modes firstdone chose the nodes, so what was measured is its own result.
+_CHOOSING = {Mode.PLAN, Mode.SCORE}
 
 
 class Gain(NamedTuple):
-    """Mean seconds from creation to end, for the pods that were placed in one mode."""
+    """Mean seconds from creation to end, for the jobs that were placed in one mode."""
 
     # None where no pod says: firstdone placed none of them.
     mode: str | None
@@ -49,6 +55,8 @@ class Comparison(NamedTuple):
     """All that the report takes from a replay."""
 
     gains: list[Gain]
+    # By namespace, over all modes.
+    teams: dict[str, float | None]
     idle_gpu_seconds: float
     # What the extender would have said of each pod, by mark.
     unplanned: dict[str, str | None]
@@ -66,7 +74,7 @@ def compare(period: Period, known: Objects, settings: Settings) -> Comparison:
     most = min(MOST_JOBS, MOST_PAIRS // max(places, 1))
     jobs, others = jobs[-most:], [*period.others, *jobs[:-most]]
     if not jobs:
-        return Comparison([], 0.0, {}, [])
+        return Comparison([], {}, 0.0, {}, [])
 
     origin = jobs[0].created
     bystanders = pods.bystanders(others, origin)
@@ -75,15 +83,17 @@ def compare(period: Period, known: Objects, settings: Settings) -> Comparison:
             Bystander(-math.inf, joined - origin, name, resource, int(gpus[rows[name]]))
             for resource, gpus in offered.items()
         ]
-    scenario = build_scenario(
-        nodes, pods.submissions(jobs, origin), settings, known=known, bystanders=bystanders
-    )
-    ran = [(job, jobs[job.number]) for job in scenario.jobs]
-    counted = {pod.mark for pod in period.counted}
+    replayed = pods.as_replayed(jobs)
+    submissions = pods.submissions(replayed, origin)
+    scenario = build_scenario(nodes, submissions, settings, known=known, bystanders=bystanders)
+    if not (ran := [replayed[job.number] for job in scenario.jobs]):
+        return Comparison([], {}, 0.0, {}, [])
+    members = [(arrival, pod) for arrival, job in zip(scenario.jobs, ran, strict=True) for pod in job.members]
+    runs = () if all(pod.mode for pod in jobs) else simulate(scenario, Strategy.SCORE).runs
     return Comparison(
-        list(_gains(scenario, [pod for _, pod in ran], counted)),
-        idle_gpu_seconds(scenario, ran, counted, origin),
-        {jobs[run.job.number].mark: run.unplanned for run in simulate(scenario, Strategy.SCORE).runs},
+        *_gains(scenario, ran, period),
+        idle_gpu_seconds(scenario, members, {pod.mark for pod in period.counted}, origin),
+        {pod.mark: run.unplanned for run in runs for pod in replayed[run.job.number].members},
         scenario.guessed,
     )
 
@@ -105,33 +115,47 @@ def _late_nodes(known: Objects, period: Period) -> Iterator[tuple[str, float]]:
             yield meta.name, min(meta.creation_timestamp.timestamp(), first_used.get(meta.name, math.inf))
 
 
-def _gains(scenario: Scenario, ran: Sequence[FinishedPod], counted: set[str]) -> Iterator[Gain]:
-    """`ran` has the pod of each task."""
+def _gains(
+    scenario: Scenario, ran: Sequence[FinishedJob], period: Period
+) -> tuple[list[Gain], dict[str, float | None]]:
+    """For each mode, and for each namespace. `ran` is in the order of the scenario's jobs."""
+    wholes = [job.whole for job in ran]
     groups: dict[str | None, list[int]] = {}
-    for index, (pod, mode) in enumerate(zip(ran, _modes(ran), strict=True)):
-        if pod.mark in counted:
+    for index, mode in enumerate(_modes(wholes)):
+        if period.concerns(wholes[index]):
             groups.setdefault(mode, []).append(index)
     if not groups:
-        return
+        return [], {}
 
-    def completions(strategy: Strategy, seed: int) -> list[float]:
-        return [run.completion for run in simulate(scenario, strategy, seed=seed).runs]
+    def completions(strategy: Strategy, seeds: int) -> Floats:
+        outcomes = (simulate(scenario, strategy, seed=seed) for seed in range(seeds))
+        return np.array([[run.completion for run in outcome.runs] for outcome in outcomes])
 
-    seeds = range(min(max(SEEDED_PODS // len(ran), FEWEST_SEEDS), MOST_SEEDS))
-    alone = [completions(Strategy.ANY_FREE, seed) for seed in seeds]
-    planned: list[list[float]] = []
-    if groups.keys() - {Mode.PLAN, Mode.SCORE}:
+    seeds = min(max(SEEDED_PODS // len(ran), FEWEST_SEEDS), MOST_SEEDS)
+    alone = completions(Strategy.ANY_FREE, seeds)
+    planned = measured = np.array([pod.ended - pod.created for pod in wholes], np.float64)
+    if groups.keys() - _CHOOSING:
         # Pods that it leaves to Kubernetes go to random nodes under the plan too. Planning is slow.
         is_random = not all(job.scored for job in scenario.jobs)
         draws = SEEDED_PODS // (1 + sum(job.pod.planned for job in scenario.jobs)) if is_random else 1
-        planned = [completions(Strategy.PLAN, seed) for seed in seeds[: max(draws, 1)]]
+        planned = completions(Strategy.PLAN, min(max(draws, 1), seeds)).mean(axis=0)
+    gains, before, after = [], defaultdict[str, float](float), defaultdict[str, float](float)
     for mode, members in groups.items():
-        means = [fmean(each[index] for index in members) for each in alone]
-        plan = None
-        if mode not in (Mode.PLAN, Mode.SCORE):
-            plan = fmean(fmean(each[index] for index in members) for each in planned)
-        measured = fmean(ran[index].ended - ran[index].created for index in members)
-        yield Gain(mode, len(members), measured, fmean(means), (min(means), max(means)), plan)
+        means, judged = alone[:, members].mean(axis=1), measured if mode in _CHOOSING else planned
+        gains.append(
+            Gain(
+                mode,
+                sum(len(ran[index].members) for index in members),
+                float(measured[members].mean()),
+                float(means.mean()),
+                (float(means.min()), float(means.max())),
+                None if mode in _CHOOSING else float(planned[members].mean()),
+            )
+        )
+        for index in members:
+            before[wholes[index].namespace] += float(alone[:, index].mean())
+            after[wholes[index].namespace] += float(judged[index])
+    return gains, {name: was / after[name] if was and after[name] else None for name, was in before.items()}
 
 
 def _modes(ran: Sequence[FinishedPod]) -> list[str | None]:

@@ -110,7 +110,9 @@ def _teams(period: Period, comparison: Comparison) -> dict[str, TeamRow]:
     rows, total = {}, gpu_seconds(period.jobs) or 1
     for name, pods in by_name.items():
         jobs, used = as_jobs(pods), gpu_seconds(pods)
-        rows[name] = TeamRow(len(pods), len(jobs), _waits(jobs), used, used / total, None)  # GAIN
+        rows[name] = TeamRow(
+            len(pods), len(jobs), _waits(jobs), used, used / total, comparison.teams.get(name)
+        )
     return dict(sorted(rows.items(), key=lambda row: (-row[1].gpu_seconds, row[0])))
 
 
