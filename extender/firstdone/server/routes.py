@@ -22,11 +22,13 @@ from firstdone.server.protocol import LARGEST_BODY, BadRequestError
 BODY_TIMEOUT_S = 5
 
 
-def make_apps(extender: Extender) -> tuple[ASGIApp, ASGIApp]:
-    """The app for `--listen`, and the one for `--metrics-listen`."""
+def make_apps(extender: Extender, forecaster: Forecaster | None = None) -> tuple[ASGIApp, ASGIApp]:
+    """The app for `--listen`, and the one for `--metrics-listen`. A controller has its own `forecaster`."""
     extender.metrics.at_scrape(lambda: _state(extender))
     census = Census(extender.cache, extender.queue, clock=extender.clock)
-    forecaster = Forecaster(extender.cache, extender.queue, extender.metrics, clock=extender.clock)
+    forecaster = forecaster or Forecaster(
+        extender.cache, extender.queue, extender.metrics, clock=extender.clock
+    )
     extender.metrics.at_scrape(census.families)
     extender.metrics.at_scrape(forecaster.families)
     monitoring = FastAPI(openapi_url=None)
