@@ -1,6 +1,7 @@
 """What each pod that ends adds to its namespace's lengths and use, and that it outlasts the extender."""
 
 import asyncio
+import json
 
 import msgspec
 import pytest
@@ -9,10 +10,13 @@ from pytest import approx
 from firstdone.cluster.config_map import SPEEDS, Store, Stored
 from firstdone.controller.learner import Learner
 from firstdone.controller.metrics import Metrics
+from firstdone.estimate.learned.selection import EntryFilter
 from firstdone.estimate.learned.table import lengths_of
+from firstdone.formats.speeds import table_text
 from firstdone.kube.objects import PodObject
-from tests.builders import node, snapshot_of
-from tests.simulate.finished import DAWN, ran
+from tests.builders import node, pod, snapshot_of
+from tests.scheduler.asking import parsed
+from tests.simulate.finished import DAWN, firstdone, listed, ran
 
 NODES = node("a100", gpus=8, gpu="NVIDIA A100-SXM4-80GB"), node("t4", gpus=8, gpu="Tesla T4")
 END = DAWN + 600
@@ -98,3 +102,44 @@ def test_a_gang_teaches_once_at_its_slowest_members_pace_and_each_member_is_char
     table = extender(*members(600), running=members(None))
     assert [(run.seconds, run.node) for each in table.series for run in each.runs] == [(600, "t4")]
     assert gpu_seconds(table) == {"default": 8 * 600}
+    assert lengths_of(table).samples["default", "", 8][0] < 300
+    assert {len(each.seconds) for each in table.samples} == {1}
+
+
+def after_a_restart(table, **options):
+    cache = snapshot_of(*NODES, SPEEDS.document(table_text(table)), now=END)
+    return cache, cache.length_of(cache.informed(parsed(pod(**options))))
+
+
+def trial(number):
+    return {"container": {"command": ["python", "train.py", f"--lr=0.{number}"]}}
+
+
+def test_a_sweep_with_no_annotations_is_known_by_its_fourth_trial_after_a_restart(extender):
+    cache, length = after_a_restart(extender(*(job(f"job-{n}", **trial(n)) for n in range(3))), **trial(4))
+    assert (length.rung, length.factor) == ("family", approx(600, rel=0.02))
+    assert cache.usage.lengths.used_by("default", END) == approx(1800, rel=0.01)
+
+
+def test_a_pod_whose_annotations_are_refused_has_no_series_and_teaches_a_length(extender):
+    table = extender(job("a", tokens="many"))
+    assert not table.series and lengths_of(table).samples["default", "", 1] == (approx(600, rel=0.02),)
+
+
+@pytest.mark.parametrize("phase", ["Succeeded", "Failed"])
+def test_a_team_that_understates_is_corrected_and_no_other_is(extender, phase):
+    table = extender(*(job(f"job-{n}", duration="60s", phase=phase) for n in range(3)))
+    assert after_a_restart(table, duration="2m")[1].factor == approx(10)
+    assert after_a_restart(table, duration="2m", meta={"namespace": "other"})[1].factor == 1
+
+
+def test_speeds_shows_lengths_and_use_and_a_namespace_narrows_them(extender, tmp_path):
+    table = extender(*(job(f"job-{n}", duration="60s") for n in range(3)), job("b", meta={"namespace": "b"}))
+    fleet = listed(tmp_path / "fleet.json", SPEEDS.document(table_text(table)))
+    found = json.loads(firstdone("speeds", "--fleet", fleet, "-n", "default", "-ojson").stdout)
+    assert [(each["namespace"], each["correction"]) for each in found["namespaces"]] == [
+        ("default", approx(10))
+    ]
+    assert {each["namespace"] for each in found["lengths"]} == {"default"}
+    assert "× 10" in firstdone("speeds", "--fleet", fleet).stdout
+    assert [each.namespace for each in EntryFilter("default", None, None, None).out_of(table).teams] == ["b"]

@@ -4,16 +4,19 @@ import gzip
 import json
 from dataclasses import fields
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
 
+from firstdone.formats import work
 from firstdone.formats.history import FinishedPod, unpacked
 from firstdone.formats.settings import StoredPolicy, StoredSettings
 from firstdone.formats.speeds import read_table
 from firstdone.formats.versions import recast
 from firstdone.formats.work import StoredConstraints, StoredFlags, StoredWork
 from firstdone.scheduler.settings import Settings
+from firstdone.workload import workload
 from firstdone.workload.pod import Constraints
 from firstdone.workload.workload import EngineFlags, Workload
 from tests.formats.test_history import leaves
@@ -25,7 +28,7 @@ SETTINGS = (FIXTURES / "settings-v1.json").read_text()
 SPEEDS = (FIXTURES / "speeds-v2-every-field.json").read_text()
 
 # A new field of the code goes into its stored twin, with a default, or else here.
-NOT_STORED = {Workload: {"overlooked"}}
+NOT_STORED = {}
 # Stored fields that the code no longer has a use for.
 RETIRED = {}
 
@@ -72,3 +75,15 @@ def test_every_field_of_settings_1_reaches_the_commands():
 def test_every_field_of_speeds_2_is_kept():
     changed = leaves(json.loads(SPEEDS)) - written(read_table(SPEEDS))
     assert changed == {(("version",), 2), (("entries", 0, "exact"), True)}
+
+
+@pytest.mark.parametrize("name", ["ModelSource", "Split", "Task", "Method", "Precision"])
+def test_each_word_of_the_code_can_be_stored(name):
+    assert set(get_args(getattr(workload, name))) <= set(get_args(getattr(work, name)))
+
+
+def test_every_field_of_history_2_and_speeds_3_is_kept():
+    lines = (FIXTURES / "history-v2.jsonl").read_bytes()
+    table = (FIXTURES / "speeds-v3.json").read_text()
+    assert written(unpacked(gzip.compress(lines)).pods[0]) == leaves(json.loads(lines.splitlines()[1]))
+    assert written(read_table(table)) == leaves(json.loads(table))

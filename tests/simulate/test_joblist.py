@@ -69,6 +69,22 @@ def test_iso_times_count_from_the_first_arrival(read, heading, first, second):
     assert ([job.arrival for job in jobs], warnings) == ([90.5, 0], [])
 
 
+@pytest.mark.parametrize(
+    "rows", ["arrival_s,tokens\n46143.5,1", "submit,tokens\n46143.5,1\n0,1", "submit,tokens\n46143.5s,1"]
+)
+def test_seconds_that_only_resemble_a_serial_date_are_read(read, rows):
+    assert read(rows)[0][0].arrival == 46143.5
+
+
+def test_image_and_command_say_which_jobs_are_alike_and_pods_makes_a_gang(read):
+    (a, b, other), warnings = read(
+        "arrival_s,actual_duration,image,command,pods,gpus\n0,1h,lab/x:1,python train.py --lr 0.1,2,4\n"
+        "0,1h,lab/x:2,python train.py --lr 0.2,,\n0,1h,lab/x:1,python eval.py,,"
+    )
+    assert a.work.family == b.work.family != other.work.family
+    assert (a.pods, a.work.gpus, b.pods, warnings) == (2, 4, 1, [])
+
+
 def test_a_start_with_no_finish_is_ignored_aloud(read):
     (job,), (warning,) = read("arrival_s,tokens,start\n0,1,whenever")
     assert job.ran is None and "'start' is ignored without both start and finish" in warning
@@ -103,6 +119,9 @@ def test_a_misspelt_column_gets_a_suggestion(read):
         ("arrival,tokens\n2026-02-03,1\n5,1", "row 3, column arrival is in seconds, and the first"),
         ("arrival,tokens\n2026-02-03 10:00,1\n2026-02-03 10:00Z,1", "write all times alike"),
         ("arrival,start,end\n0,9,5", "row 2, column end is before its start"),
+        ("submit,start,finish\n46143.3958,46143.4,46143.5", "'46143.3958', which looks like a spreadsheet's"),
+        ("Submit;tokens\n46143,3958;1\n46144;1", "serial date"),
+        ("arrival_s,tokens,pods\n0,1,0", "row 2, column pods is '0'"),
         (HEADER, "it has 0 jobs"),
         ("arrival_s,tokens\n" + "0,1\n" * (MOST_JOBS + 1), "list 1 to 20,000"),
         (CLEAN.replace("a,0", "é,0").encode("cp1252"), "save it as CSV UTF-8"),

@@ -91,3 +91,11 @@ def test_a_plot_that_cannot_be_made_says_why(with_jobs, tmp_path, monkeypatch):
     assert "Format 'doc' is not supported" in with_jobs(*arguments, tmp_path / "a.doc").stderr
     monkeypatch.setitem(sys.modules, "firstdone.simulate.plot", None)
     assert "install firstdone[plot]" in with_jobs(*arguments, tmp_path / "a.png").stderr
+
+
+def test_json_has_a_gangs_nodes_and_each_namespace(tmp_path):
+    (path := tmp_path / "jobs.csv").write_text("namespace,arrival_s,duration,pods\na,0,100s,3\nb,0,10s,1")
+    for each in json.loads(run("--fleet", EXAMPLE_FLEET, "--jobs", path, "-o", "json").stdout)["policies"]:
+        gang = each["jobs"][0]
+        assert (len(gang["nodes"]), gang["node"]) == (3, gang["nodes"][0])
+        assert {name: team["gpu_s"] for name, team in each["namespaces"].items()} == {"a": 300, "b": 10}

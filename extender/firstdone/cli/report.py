@@ -10,14 +10,12 @@ import typer
 from rich.console import Console
 
 from firstdone.cli import common
-from firstdone.cli.running import given_flags
+from firstdone.cli.settings_flags import Overrides, settings_flags
 from firstdone.cluster import config_map, contents
 from firstdone.cluster.stored_settings import running_policy
-from firstdone.estimate.estimator import DEFAULT_TIE, DEFAULT_TOKENS
 from firstdone.formats.history import PodHistory
 from firstdone.formats.versions import UnreadableError
 from firstdone.kube.client import Api, ApiError
-from firstdone.kube.keys import SCHEDULER_NAME
 from firstdone.kube.moments import EXAMPLE, is_moment, parse_moment, unix_time
 from firstdone.kube.quantities import BadValueError, parse_duration, parse_named
 from firstdone.scheduler.settings import Settings
@@ -28,8 +26,9 @@ app = typer.Typer(add_completion=False)
 
 
 @app.command()
+@settings_flags("mode", "default_tokens", "series_for_all")
 def command(
-    invocation: typer.Context,
+    overrides: Overrides,
     since: Annotated[
         str | None,
         typer.Option(metavar="WHEN", help="Pods that ended after this: a time, or how long ago, such as 7d."),
@@ -42,11 +41,6 @@ def command(
     kubeconfig: common.Kubeconfig = None,
     context: common.Context = None,
     fleet: common.FleetFile = None,
-    tie: common.Tie = str(DEFAULT_TIE),
-    default_max_wait: common.DefaultMaxWait = "auto",
-    scheduler_name: common.SchedulerName = SCHEDULER_NAME,
-    gpu_resource: common.GpuResources = None,
-    not_gpu_resource: common.OtherResources = None,
     output: common.Output = common.Format.TABLE,
 ) -> None:
     """Sum up the finished GPU pods, and compare them with a replay under Kubernetes alone.
@@ -55,8 +49,6 @@ def command(
     """
     now = time.time()
     with common.refusing_bad_input():
-        flags = common.parse_policy(tie, str(DEFAULT_TOKENS), default_max_wait, scheduler_name)
-        given = given_flags(invocation, common.with_resources(flags, gpu_resource, not_gpu_resource))
         first = parse_named("--since", since, lambda text: _parse_when(text, now)) if since else 0
         last = parse_named("--until", until, lambda text: _parse_when(text, now)) if until else math.inf
         if first >= last:
@@ -73,7 +65,7 @@ def command(
             report = make_report(
                 objects,
                 history,
-                replace(running or Settings(), **given),
+                replace(running or Settings(), **overrides),
                 now,
                 since=first,
                 until=last,

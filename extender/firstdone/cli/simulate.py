@@ -14,11 +14,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from firstdone.cli import common
-from firstdone.estimate.estimator import DEFAULT_TIE, DEFAULT_TOKENS
-from firstdone.kube.keys import PREFIX, SCHEDULER_NAME
+from firstdone.cli.settings_flags import Overrides, settings_flags
+from firstdone.kube.keys import PREFIX
 from firstdone.kube.quantities import BadValueError
 from firstdone.kube.units import counted
 from firstdone.scheduler.reasons import Cause
+from firstdone.scheduler.settings import Settings
 from firstdone.simulate import EXAMPLE_FLEET, EXAMPLE_JOBS
 from firstdone.simulate.purchases import added_nodes
 from firstdone.simulate.scenario import Scenario
@@ -41,7 +42,9 @@ app = typer.Typer(add_completion=False)
 
 
 @app.command()
+@settings_flags("mode", "default_tokens", "series_for_all")
 def main(
+    overrides: Overrides,
     jobs: Annotated[
         Path | None,
         typer.Option(
@@ -73,11 +76,6 @@ def main(
         Path | None, typer.Option(metavar="FILE", help="Draw the timeline, as .png, .svg or .pdf.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the random choices of any-free.")] = 0,
-    tie: common.Tie = str(DEFAULT_TIE),
-    default_max_wait: common.DefaultMaxWait = "auto",
-    scheduler_name: common.SchedulerName = SCHEDULER_NAME,
-    gpu_resource: common.GpuResources = None,
-    not_gpu_resource: common.OtherResources = None,
     output: common.Output = common.Format.TABLE,
 ) -> None:
     """Replay a job list or a cluster's own pods on a fleet, and compare firstdone with plain scheduling.
@@ -85,13 +83,7 @@ def main(
     With no jobs, fleet or kubeconfig, it runs a small example.
     """
     with common.refusing_bad_input():
-        settings = common.parse_policy(
-            tie=tie,
-            default_tokens=str(DEFAULT_TOKENS),
-            default_max_wait=default_max_wait,
-            scheduler=scheduler_name,
-        )
-        settings = common.with_resources(settings, gpu_resource, not_gpu_resource)
+        settings = Settings(**overrides)
         draw = _plotter() if plot else None
         if not jobs:
             jobs, fleet = EXAMPLE_JOBS, fleet or (None if kubeconfig or context else EXAMPLE_FLEET)

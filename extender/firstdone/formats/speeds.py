@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from firstdone.formats.versions import decode_versioned
-from firstdone.formats.work import Durations, ModelSource, Split, Task
+from firstdone.formats.work import Durations, Method, ModelSource, Precision, Split, Task
 from firstdone.kube.quantities import LARGEST
 
 # Each version has only added fields: 2 `series` and `recent`, and 3 `samples` and `teams`.
@@ -41,6 +41,10 @@ class WorkKind(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     multi_gpu: Split = "layer"
     # Only where it is not what `multi_gpu` implies.
     task: Task | None = None
+    method: Method | None = None
+    precision: Precision | None = None
+    recompute: bool = False
+    step_tokens: int | None = None
     context_tokens: int | None = None
     model_pods: int = 1
     gang_pods: int = 1

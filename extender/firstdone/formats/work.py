@@ -10,6 +10,8 @@ from firstdone.kube.objects import NodeSelector, Toleration
 ModelSource = Literal["node", "shared", "download"]
 Split = Literal["layer", "tensor", "ddp", "fsdp"]
 Task = Literal["generate", "train"]
+Method = Literal["full", "lora", "qlora"]
+Precision = Literal["fp16", "bf16", "fp8", "fp4"]
 Durations = tuple[tuple[str, float], ...]
 
 
@@ -26,6 +28,10 @@ class StoredFlags(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
     offloaded_bytes: float | None = None
     gpu_layers: int | None = None
     host_expert_layers: int | None = None
+    host_ffn_layers: int | None = None
+    spares_experts: bool = False
+    precision: str | None = None
+    copies: int | None = None
     spills: bool = False
     copy_gpus: int | None = None
     tensor_gpus: int | None = None
@@ -45,6 +51,11 @@ class StoredWork(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, 
     duration: Durations = ()
     series: str | None = None
     task: Task | None = None
+    method: Method | None = None
+    precision: Precision | None = None
+    recompute: bool = False
+    step_tokens: int | None = None
+    container_gpus: int | None = None
     prompt_tokens: float | None = None
     context_tokens: int | None = None
     model_pods: int = 1

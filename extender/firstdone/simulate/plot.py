@@ -20,6 +20,7 @@ _POLICY_LINES = {
     "score": ("#8e2a72", 1.0),
     "plan": ("#0072b2", 1.8),
 }
+_KEY_TICKS = (1, 10, 30, 60, 180, 600, 1800, 7200, 21_600, 86_400, 432_000, 2_592_000)
 
 
 def plot(scenario: Scenario, outcomes: Sequence[Outcome], path: Path) -> None:
@@ -56,6 +57,9 @@ def plot(scenario: Scenario, outcomes: Sequence[Outcome], path: Path) -> None:
     backlog.set_title("The area under each line is the total completion time", loc="left")
     backlog.legend(frameon=False)
     lanes[-1].set_xlabel(f"{unit} from the first arrival")
-    key = figure.colorbar(scale, ax=lanes, format=lambda seconds, _: duration(seconds), aspect=40, pad=0.01)
+    key = figure.colorbar(
+        scale, ax=lanes, ticks=_KEY_TICKS, format=lambda seconds, _: duration(seconds), aspect=40, pad=0.01
+    )
     key.set_label("each bar is a job; its colour is the time it takes on its best node")
+    key.minorticks_off()
     save(figure, path)

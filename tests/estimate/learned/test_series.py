@@ -44,7 +44,8 @@ def width(found, row):
 
 def test_a_job_with_no_annotations_is_left_alone_then_ranked_then_planned():
     assert asked(taught()).work is None
-    assert why_unplanned(taught(600)) == "its series has run only once"
+    assert why_unplanned(taught(600)).endswith("too few jobs like it have finished")
+    assert why_unplanned(taught(600, series="x"), series="x") == "its series has run only once"
     assert why_unplanned(taught(600, 640)) is None
 
 
@@ -63,7 +64,7 @@ def test_a_run_on_another_gpu_outranks_the_scaling():
 def test_runs_that_scatter_give_a_wide_range_and_past_a_point_no_plan():
     steady, loose = estimates(taught(590, 600, 610)), estimates(taught(350, 600, 1000))
     assert width(loose, 0) > 3 * width(steady, 0)
-    assert why_unplanned(taught(60, 600, 6000)) == "its series has run times that differ too much"
+    assert why_unplanned(taught(60, 6000)) == "its series has run times that differ too much"
 
 
 def test_a_lasting_change_is_followed():
@@ -114,9 +115,9 @@ def test_only_gpu_jobs_that_opted_in_get_a_series_unasked(options, settings, lea
 def test_a_pod_that_is_running_gains_an_end_when_its_series_is_learned():
     school = taught(600, cluster=[running("third", "t4")])
     (uid,) = school.cache.occupants
-    assert not school.cache.occupants[uid].is_timed
+    assert not school.cache.occupants[uid].pod.ends
     school.finish("h100", 600, **BARE)
-    assert school.cache.occupants[uid].is_timed
+    assert school.cache.occupants[uid].pod.ends
 
 
 def test_no_number_of_one_off_jobs_pushes_out_anything_useful():

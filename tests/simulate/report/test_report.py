@@ -6,12 +6,15 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from firstdone.cluster.config_map import HISTORY, SETTINGS
+from firstdone.cluster.config_map import HISTORY, SETTINGS, SPEEDS
 from firstdone.cluster.stored_settings import settings_text
 from firstdone.formats.history import FirstForecast, PodHistory, packed
+from firstdone.formats.speeds import table_text
 from firstdone.scheduler.settings import Settings
 from tests.builders import node, owned_by, pod, timestamp
 from tests.controller.test_learner import GANG
+from tests.estimate.learned.finishing import School
+from tests.estimate.learned.test_series import BARE
 from tests.simulate.finished import DAWN, FAST, SLOW, estimate, firstdone, listed, ran
 from tests.simulate.report.stored import history_of, recalled
 
@@ -254,3 +257,59 @@ def test_a_gang_is_one_job_with_its_nodes_and_each_attempt_is_another(report):
         (["fast", "slow"], 300),
     ]
     assert "default/train: 2 pods waited 20 s, ran 1.7 min on fast, slow" in found["text"]
+
+
+def test_each_team_has_its_wait_gpu_time_share_and_gain_and_one_that_loses_is_named(report):
+    pods = [
+        job("first", 0, 0, 100, meta={"namespace": "a"}),
+        job("long", 1, 110, 1110, meta={"namespace": "b"}),
+        job("short", 2, 100, 110, meta={"namespace": "a"}),
+    ]
+    found = report([FAST, *pods])
+    a, b = (found["namespaces"][name] for name in "ab")
+    assert (a["pods"], a["wait"]["mean_s"], a["gpu_s"], a["share"]) == (2, 49, 110, 110 / 1110)
+    assert (a["gain"], b["gain"]) == pytest.approx((1208 / 208, 1099 / 1109))
+    assert "One team is worse off, b: its jobs take 1% longer." in found["text"]
+    assert report([FAST, *pods], "-n", "a")["namespaces"] == {"a": a}
+
+
+def test_a_gang_is_replayed_whole(report):
+    first = job("first", 0, 0, 100)
+    gang = [ran(f"member-{on}", on, 1, 100, 300, meta=GANG, duration="200s") for on in ("fast", "slow")]
+    (gain,) = report([FAST, SLOW, first, *gang, job("beside", 0, 0, 50, on="slow")], "-n", "default")["gains"]
+    assert gain["pods"] == 4 and gain["measured_mean_s"] == pytest.approx((100 + 50 + 299) / 3)
+    # Whichever node each of the first two takes, the gang starts when both have ended.
+    assert gain["any_free_range_s"][0] == pytest.approx((100 + 50 + 299) / 3)
+
+
+@pytest.mark.parametrize(("policy", "ends"), [("Never", 120), ("PreemptLowerPriority", 2000)])
+def test_a_pod_that_evicts_nobody_is_held_in_the_replay_whatever_its_priority(report, policy, ends):
+    nodes = [node("fast", decode_speed=200), node("slow", decode_speed=10)]
+    owner = ran("owner", "fast", 0, 0, 60, tokens=12_000, meta={"namespace": "other"})
+    spec = {"priority": 10, "preemptionPolicy": policy}
+    urgent = ran("urgent", "slow", 40, 40, 2040, tokens=20_000, spec=spec, placed=estimate(2000, "shadow"))
+    assert report([*nodes, owner, urgent], "-n", "default")["gains"][0]["plan_mean_s"] == ends
+
+
+def test_a_job_that_ran_once_is_not_put_down_to_its_series_nor_told_its_own_length(report):
+    pods = [
+        ran(f"run-{n}", "fast", 0, 100 * n, 100 * n + 100, container={"args": [args]})
+        for n, args in enumerate("abb")
+    ]
+    school = School(FAST)
+    for args in "abb":
+        school.finish("fast", 100, **BARE, container={"args": [args]})
+    learned = SPEEDS.document(table_text(school.table))
+    assert report([FAST, *pods, learned])["unplanned"] == {"no-annotations": 3}
+
+
+def test_it_fits_80_columns(tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    days = [
+        ran(name, "fast", 0, 10**7 * n, 10**7 * (n + 1), meta={"namespace": name * 63})
+        for n, name in enumerate("ab")
+    ]
+    fleet = listed(tmp_path / "fleet.json", FAST, *days)
+    for command in (["report", "--fleet"], ["simulate", "--jobs"]):
+        text = firstdone(*command, fleet).stdout
+        assert max(map(len, text.splitlines())) <= 80 and "…" not in text and "1.00×" in text

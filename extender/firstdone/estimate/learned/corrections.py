@@ -119,7 +119,8 @@ class Speeds:
         if kinds not in self._corrections and len(self._corrections) >= CACHED_COLUMNS:
             del self._corrections[next(iter(self._corrections))]
         variants = self._corrections.setdefault(kinds, {})
-        variant = work.model_source, work.trains, work.model_size, work.model_shape, work.gpu_memory_needed
+        sizes = work.model_size, work.model_shape, work.gpu_memory_needed, work.context_tokens
+        variant = work.model_source, work.trains, *sizes
         if variant not in variants:
             if len(variants) >= MOST_VARIANTS:
                 variants.clear()

@@ -17,7 +17,9 @@ from firstdone.workload.workload import EngineFlags, Workload
 
 _NOTHING_READ = WorkKind(namespace="", gpus=0, gpu_resource=GPU_RESOURCE)
 # What the first version of the table had no field for, even if a pod stated it.
-_LATER_FIELDS = ("context_tokens", "model_pods", "gang_pods", "flags")
+_LATER_FIELDS: tuple[str, ...] = ("context_tokens", "model_pods", "gang_pods", "flags")
+_LATER_FIELDS += ("method", "precision", "recompute", "step_tokens")
+_AS_IF_UNSAID = ("copies", 1), ("tensor_gpus", 1)
 _PLAIN_GPU = re.compile("/(gpu|mig-)")
 _SPEED_FLAGS = (
     "stored_bits",
@@ -25,6 +27,10 @@ _SPEED_FLAGS = (
     "offloaded_bytes",
     "gpu_layers",
     "host_expert_layers",
+    "host_ffn_layers",
+    "spares_experts",
+    "copies",
+    "tensor_gpus",
     "spills",
     "eager",
 )
@@ -44,6 +50,10 @@ def kind_of(work: Workload) -> WorkKind:
         gpu_resource=work.gpu_resource,
         multi_gpu=work.multi_gpu,
         task=work.task if "task" not in work.inferred and work.trains != work.splits_training else None,
+        method=work.method,
+        precision=work.precision,
+        recompute=work.recompute,
+        step_tokens=work.step_tokens,
         context_tokens=work.context_tokens if work.stated("context-tokens") else None,
         model_pods=work.model_pods,
         gang_pods=work.gang_pods,
@@ -53,7 +63,8 @@ def kind_of(work: Workload) -> WorkKind:
 
 def _speed_flags(flags: EngineFlags) -> Iterator[str]:
     for name in _SPEED_FLAGS:
-        if (value := getattr(flags, name)) is not None and value is not False:
+        value = getattr(flags, name)
+        if value is not None and value is not False and (name, value) not in _AS_IF_UNSAID:
             yield f"{name.replace('_', '-')}={value:g}"
 
 
