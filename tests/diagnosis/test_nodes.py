@@ -83,7 +83,7 @@ def test_what_is_unknown_is_null_and_a_bad_figure_is_a_warning(tmp_path):
     [node] = run_json("nodes", fleet=fleet)["nodes"]
     result = run("nodes", fleet=fleet)
 
-    assert {value for key, value in node.items() if key not in ("name", "findings")} == {None}
+    assert {value for key, value in node.items() if key not in ("name", "findings")} - {False} == {None}
     assert "cold-load-speed is 'fast'" in result.stderr
     assert "There is no figure for cold and warm loads" in result.stdout
 

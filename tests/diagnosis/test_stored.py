@@ -129,5 +129,5 @@ def test_any_damage_is_a_warning_or_still_gives_a_diagnosis_and_finite_estimates
         assert read_profile(republished[keys.PROFILE]) == one.profile
     for job in JOBS:
         parsed = read_pod(msgspec.convert(job, PodObject), now=NOW)
-        [prospect] = explain(cache, parsed, parsed.work, NOW).nodes
+        [prospect] = explain(cache, parsed, NOW).nodes
         assert all(math.isfinite(term.seconds) and term.seconds >= 0 for term in prospect.terms.values())

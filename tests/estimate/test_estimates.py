@@ -39,7 +39,7 @@ class OnNode(NamedTuple):
 def on(*cluster, **job):
     """The job's estimate on each node."""
     parsed, cache = read_pod(msgspec.convert(pod(**job), PodObject), now=NOW), snapshot_of(*cluster)
-    found = cache.estimate(parsed.described, NOW)
+    found = cache.estimate(parsed, NOW)
     ranks = list(zip(~found.fits, found.tier, found.total, strict=True))
     return {
         name: OnNode(

@@ -6,8 +6,10 @@ import pytest
 from pytest import approx
 
 from firstdone.estimate.totals import Tier
+from tests.builders import pod, snapshot_of
 from tests.estimate.test_estimates import card, on, probed, seconds
 from tests.estimate.test_memory import FAST_24, llama_cpp, vllm, with_card
+from tests.scheduler.asking import parsed
 
 FOURS = with_card("24", "RTX 4090", gpus=4), with_card("48", "RTX A6000", gpus=4)
 
@@ -136,3 +138,12 @@ def test_a_speed_measured_inside_a_vgpu_is_not_divided_again(name, task):
     whole = probed("whole", half | {"name": "NVIDIA A10"})
     found = on(probed("n", half, labels=kind), whole, model_size="4G", tokens="10k", task=task)
     assert found["n"].total == approx(found["whole"].total)
+
+
+@pytest.mark.parametrize("flags", ["--bf16", "--model_name_or_path Qwen/Qwen3-8B --use_peft"])
+def test_a_trainer_with_no_annotations_avoids_a_faster_card_that_it_may_not_run_on(flags):
+    started = {"container": runs(f"python train.py {flags}")["container"]}
+    estimator = snapshot_of(with_card("old", "V100 16GB"), with_card("new", "L4")).estimator
+    (old, new), tiers = estimator.pace(parsed(pod(**started)).described)
+    assert old < new
+    assert list(tiers) == [Tier.SMALL, Tier.SOUND]

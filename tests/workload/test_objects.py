@@ -28,10 +28,11 @@ def test_every_pod_annotation_reaches_the_workload():
         model_source="Shared", gpu_memory_needed="70G", concurrency="8", engine="LlamaCpp",
         multi_gpu="TENSOR", max_wait="2m", reuse_server="False", serves="A, b,", duration="1d",
         series=" nightly", task="Train", context_tokens="8k", model_pods="4", model_size_guessed="yes",
-        model_shape='{"layers": 48}',
+        model_shape='{"layers": 48}', method="QLoRA", precision="BF16", recompute="yes", step_tokens="8k",
     ).work  # fmt: skip
-    assert msgspec.structs.astuple(work)[:20] == (
-        "Qwen/Qwen3-30B", 60e9, True, Shape(layers=48), 6e9, 5000, (("", 86_400),), "nightly", "train", 1e6,
+    assert msgspec.structs.astuple(work)[:24] == (
+        "Qwen/Qwen3-30B", 60e9, True, Shape(layers=48), 6e9, 5000, (("", 86_400),), "nightly", "train",
+        "qlora", "bf16", True, 8000, 1e6,
         8000, 4, "shared", 70e9, 8, "llama.cpp", "tensor", 120, False, ("a", "b"),
     )  # fmt: skip
 

@@ -41,11 +41,10 @@ class Estimator:
         work: Workload,
         *,
         rows: Rows = ALL_ROWS,
-        loading: Floats | None = None,
         servers: Mapping[int, Workload] | None = None,
         doubts_fit: bool = True,
     ) -> Estimates:
-        """`loading` counts the pods reading weights on each node. `servers` of the pod's model go by row.
+        """`servers` of the pod's model go by row.
 
         Without `doubts_fit`, no node is ranked last because the model may not fit there.
         """
@@ -58,15 +57,22 @@ class Estimator:
             estimates = _on_its_own(inputs._replace(learned=self.speeds.correction(inputs)))
         if doubts_fit and not work.reuse_server:
             self._mark_doubts(estimates, inputs)
-        return estimates if loading is None else estimates.beside(loading[rows])
+        return estimates
 
     def pace(self, work: Workload) -> tuple[Floats, Ints]:
         """How many times longer any job takes on each node than on the reference card, and the node's tier.
 
-        Only the devices that `work` asks for matter. Do not write to the arrays.
+        The ratios rest only on the devices that `work` asks for. Do not write to them.
         """
-        ratio, source = pace_on(self._allotments.of(work)[0])
-        return ratio, (source == np.int8(Source.GUESSED)).astype(np.intp)
+        cards = self._allotments.of(work)[0]
+        ratio, source = pace_on(cards)
+        tier = (source == np.int8(Source.GUESSED)).astype(np.intp)
+        # A trainer that says nothing of its length may still name its model or its precision.
+        if work.bare and (
+            found := doubts(with_model_known(work, self.fleet), cards, ALL_ROWS, ratio, self.tie)
+        ):
+            tier[found.some], tier[found.grave] = Tier.TIGHT, Tier.SMALL
+        return ratio, tier
 
     def inputs(self, work: Workload) -> Inputs:
         """On every node, with nothing learned."""

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from tests.builders import NOW, pod, snapshot_of
+from tests.builders import pod, snapshot_of
 from tests.estimate.test_estimates import on
 from tests.estimate.test_memory import LLAMA, SHAPE, vllm, with_card
 from tests.scheduler.asking import parsed
@@ -97,7 +97,7 @@ def test_a_gangs_tokens_are_shared_among_its_models():
     work = parsed(pod(**vllm(LLAMA) | BATCH)).work
 
     def seconds(**sizes):
-        return cache.estimate(replace(work, **sizes), NOW).terms["decode"].seconds[0]
+        return cache.estimator.estimate(replace(work, **sizes)).terms["decode"].seconds[0]
 
     assert seconds(gang_pods=4) == approx(seconds() / 4)
     assert seconds(gang_pods=4, model_pods=2) == approx(seconds(model_pods=2) / 2)
@@ -107,3 +107,15 @@ def test_a_gangs_tokens_are_shared_among_its_models():
 def test_the_top_of_a_range_is_at_most_three_times_its_bottom(job):
     found = on(with_card("n", H100), **job | {"tokens": "1000M"})["n"]
     assert 2 < found.high / found.low <= 3
+
+
+def test_pods_that_share_a_rate_get_what_each_would_alone():
+    jobs = [
+        parsed(
+            pod(**vllm(LLAMA) | BATCH | {"context_tokens": 4096, "prompt_tokens": prompts, "tokens": tokens})
+        ).work
+        for prompts, tokens in (("1M", "1M"), ("2M", "2M"), ("9M", "1M"), ("1M", "1M"))
+    ]
+    shared = snapshot_of(with_card("n", H100)).estimator
+    alone = [snapshot_of(with_card("n", H100)).estimator.estimate(each).total[0] for each in jobs]
+    assert [shared.estimate(each).total[0] for each in jobs] == alone

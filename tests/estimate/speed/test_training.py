@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from tests.builders import NOW, node, pod, snapshot_of
+from tests.builders import node, pod, snapshot_of
 from tests.estimate.test_memory import with_card
 from tests.scheduler.asking import parsed
 
@@ -15,7 +15,7 @@ GANG = {"gpus": 4, "multi_gpu": "fsdp", "gang": 2}
 def seconds(there=None, *, gpu=H100, gang=1, **job):
     there = there or with_card("n", gpu, gpus=job.get("gpus", 1))
     work = parsed(pod(**{"model_size": "16G", "tokens": "100M", "task": "train"} | job)).work
-    found = snapshot_of(there).estimate(replace(work, gang_pods=gang), NOW)
+    found = snapshot_of(there).estimator.estimate(replace(work, gang_pods=gang))
     return found.terms["run" if work.duration else "train"].seconds[0]
 
 

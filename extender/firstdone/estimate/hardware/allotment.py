@@ -1,7 +1,7 @@
 """What a request gets on each node: some of its cards, a share of one, or its CPU."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from firstdone.workload.annotations import ANY_MODEL
 from firstdone.workload.workload import Selection, Workload
 
 # Pods choose what they ask for, so what is kept for them is bounded.
-CACHED_REQUESTS = 64
+CACHED_REQUESTS, CACHED_RATES = 64, 8
 # A driver reports at least this share of the memory that a card is sold with.
 _SAME_CARD = 0.75
 _WHOLE = Share(1.0, 1.0, math.inf, 1.0, 1.0, 1.0)
@@ -43,6 +43,7 @@ class Allotment:
 
     def __init__(self, columns: Columns, request: Request) -> None:
         self._columns = columns
+        self._rates: dict[Hashable, Term] = {}
         self.fleet = fleet = columns.fleet
         self.has_chip, self.chip_source = columns.has_chip, columns.chip_source
         self._chips = columns.chips(ALL_ROWS)
@@ -71,6 +72,14 @@ class Allotment:
     def chips(self, rows: Rows) -> Chip[Floats]:
         """Of one whole card, but for its memory, which is the request's."""
         return self._chips if rows is ALL_ROWS else Chip(*(trait[rows] for trait in self._chips))
+
+    def kept(self, key: Hashable, work_out: Callable[[], Term]) -> Term:
+        """A rate on every node, which many pods share. Do not write to it."""
+        if key not in self._rates:
+            if len(self._rates) >= CACHED_RATES:
+                del self._rates[next(iter(self._rates))]
+            self._rates[key] = work_out()
+        return self._rates[key]
 
     def by_name(self, value: Callable[[str], float]) -> Floats:
         """On each node, the value for its GPU's name. That is empty if it is not known, or for the CPU."""

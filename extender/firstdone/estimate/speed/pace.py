@@ -1,7 +1,5 @@
 """How nodes compare for a job of which only the whole time is known, or nothing at all."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from firstdone.estimate.arrays import Floats, known_median
@@ -19,14 +17,10 @@ REFERENCE = describe_chip(kind="cuda", name="A100-SXM4-80GB")
 MEMORY_PART = 0.417
 ARITHMETIC_PART = 0.466
 
-_PACES = WeakKeyDictionary[Allotment, Term]()
-
 
 def pace_on(cards: Allotment) -> Term:
     """Seconds on each node for one on the reference card. A node with no figures gets the median."""
-    if cards not in _PACES:
-        _PACES[cards] = _pace(cards)
-    return _PACES[cards]
+    return cards.kept("pace", lambda: _pace(cards))
 
 
 def _pace(cards: Allotment) -> Term:

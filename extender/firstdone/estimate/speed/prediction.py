@@ -53,7 +53,7 @@ def decode_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     # A pipeline keeps its stages busy with a smaller batch for each.
     batch = np.maximum(requests / _busy_stages(work), 1) if work.concurrency > 1 else 1.0
     weights = weights_read(work, batch) * (1 - footprint.host_share_on(work, chips.memory))
-    cache = _request_cache(work) * (batch if _context(work) else batch - 1)
+    cache = _request_cache(work) * (batch if any(request_tokens(work)) else batch - 1)
     read = weights + cache
     unpacking = zip(engine.decode, engine.attention, strict=True)
     on_tensors, on_shaders, _ = (weights * each + cache * for_cache for each, for_cache in unpacking)
@@ -77,7 +77,7 @@ def prefill_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     """Seconds for each token of prompt that the whole pod reads."""
     gpus, (tensor, stages, _) = with_typical_compute(chips), layout(work)
     seconds = _forward_seconds(work, gpus)
-    if prompt := _context(work) * (1 - _generated_share(work)):
+    if prompt := request_tokens(work)[0]:
         seconds += ATTENTION_OPERATIONS * footprint.activations(work) * prompt / tensor / gpus.flops
     split = min(PIPELINE_SERIAL_SHARE + (1 - PIPELINE_SERIAL_SHARE) / stages, 1 / _busy_stages(work))
     seconds *= split / _busy_copies(work)
@@ -151,20 +151,18 @@ def _busy_stages(work: Workload) -> int:
     return min(layout(work).stages, work.concurrency) if work.flags.copy_gpus else 1
 
 
-def _context(work: Workload) -> int:
-    """An engine's own limit says nothing of the requests."""
-    return (work.stated("context-tokens") and work.context_tokens) or 0
-
-
-def _generated_share(work: Workload) -> float:
-    """Of a request's tokens. With no prompts stated, its whole context is there from the start."""
-    return work.tokens / (work.tokens + work.prompt_tokens) if work.tokens and work.prompt_tokens else 0.0
+def request_tokens(work: Workload) -> tuple[float, float]:
+    """Those of one request's prompt and of its answer, or zeros. An engine's limit says nothing of them."""
+    context = (work.stated("context-tokens") and work.context_tokens) or 0
+    # With no prompts stated, the whole context is there from the start.
+    generated = work.tokens / (work.tokens + work.prompt_tokens) if work.tokens and work.prompt_tokens else 0
+    return context * (1 - generated), context * generated
 
 
 def _request_cache(work: Workload) -> float:
     """The bytes of one request, halfway through its answer, over all the GPUs."""
-    tokens = _context(work) * (1 - _generated_share(work) / 2) or USUAL_CONTEXT
-    return footprint.cache_bytes(work, tokens) * footprint.cache_repeats(work)
+    prompt, answer = request_tokens(work)
+    return footprint.cache_bytes(work, prompt + answer / 2 or USUAL_CONTEXT) * footprint.cache_repeats(work)
 
 
 def _seconds(

@@ -12,7 +12,7 @@ from firstdone.estimate.hardware.fleet import Index
 from firstdone.estimate.hardware.interconnect import NETWORK_SPEED, or_shared_memory
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term, or_guessed
 from firstdone.estimate.speed import offload
-from firstdone.estimate.speed.prediction import decode_seconds, prefill_seconds
+from firstdone.estimate.speed.prediction import decode_seconds, prefill_seconds, request_tokens
 from firstdone.estimate.speed.training import train_seconds
 from firstdone.models.names import known_as
 from firstdone.workload.annotations import ANY_MODEL
@@ -114,6 +114,18 @@ def _sized(work: Workload) -> Workload:
 
 
 def _rate(
+    work: Workload, cards: Allotment, rows: Rows, predict: Predict, declared: Term | None, share: Floats
+) -> Term:
+    if rows is not ALL_ROWS:
+        return _rate_anew(work, cards, rows, predict, declared, share)
+    any_job = replace(
+        work, tokens=None, prompt_tokens=None, namespace="", series=None, family=None, images=()
+    )
+    key = predict, any_job, request_tokens(work)
+    return cards.kept(key, lambda: _rate_anew(work, cards, rows, predict, declared, share))
+
+
+def _rate_anew(
     work: Workload, cards: Allotment, rows: Rows, predict: Predict, declared: Term | None, share: Floats
 ) -> Term:
     sized = _sized(work)
