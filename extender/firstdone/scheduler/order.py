@@ -24,7 +24,11 @@ AGEING_RUNS = 20
 # Steep, so that ageing costs nothing in a short queue and is felt in a long one.
 AGEING_POWER = 3
 # By this many it is overdue: it goes first in its team, and gathers GPUs at any cost to others.
-OVERDUE_RUNS = 60
+OVERDUE_RUNS = 54
+# A run counts only if this many jobs passed in it. A pod that waits behind long jobs is not being starved.
+PASSERS_A_RUN = 1.5
+# A passing job counts as at most this many times as long as nine in ten are, so that no one job sets the pace.
+LONGEST_PASSER = 5
 # A team that has used four times as much as another has its jobs count about twice as long. Strictly equal
 # shares cost a tenth of the mean, and do not help the team that gains least.
 SHARE_POWER = 0.5
@@ -85,8 +89,6 @@ class Order:
         team = np.array([self._teams[pod.namespace] for pod in pods], np.intp)
         fair = self._size * np.array([*map(self._weight, self._teams)])[team]
         scale = self._passers()
-        # So that no job that passes it, however long, can slow its ageing by much.
-        np.minimum(scale, run, out=scale, where=known & (scale < np.inf) & (run > 0))
         waited = np.maximum(now - self._created, 0)
         starved = _is_overdue(waited, scale)
         self._overdue = starved | limited
@@ -139,23 +141,24 @@ class Order:
         return float(((self._use(namespace) / self._mean_use + LEAST_USE) / (1 + LEAST_USE)) ** SHARE_POWER)
 
     def _passers(self) -> Floats:
-        """For each pod, the geometric mean run of the younger jobs that have started on its nodes."""
-        scale, starts = np.full(len(self.pods), np.inf), self._snapshot.starts.latest
-        oldest = self._created.min(initial=np.inf)
-        younger = [(each.created, each.row, each.seconds) for each in starts if each.created > oldest]
-        if not younger:
+        """For each pod, the mean run of the younger jobs that have started on its nodes; inf if none has."""
+        scale, oldest = np.full(len(self.pods), np.inf), self._created.min(initial=np.inf)
+        starts = self._snapshot.starts.latest
+        if not (younger := [(each.created, each.row, each.seconds) for each in starts if each.created > oldest]):
             return scale
         created, rows, seconds = np.array(sorted(younger)).T
         # A job of unknown length counts for as long as it has existed.
-        logs = np.log(np.maximum(np.where(seconds < np.inf, seconds, self._now - created), 1e-3))
+        seconds = np.where(seconds < np.inf, seconds, self._now - created)
+        seconds = np.clip(seconds, 1e-3, LONGEST_PASSER * np.sort(seconds)[(len(seconds) - 1) * 9 // 10] + 1e-3)
         alike: dict[Nodes, list[int]] = {}
         for index, pod in enumerate(self.pods):
             alike.setdefault(pod.reach, []).append(index)
         for reach, pods in alike.items():
             there = self._snapshot.nodes(reach)[rows.astype(np.intp)]
             first = created[there].searchsorted(self._created[pods], side="right")
-            sums, counts = np.append(logs[there][::-1].cumsum()[::-1], 0)[first], there.sum() - first
-            scale[pods] = np.where(counts > 0, np.exp(sums / np.maximum(counts, 1)), np.inf)
+            sums, counts = np.append(seconds[there][::-1].cumsum()[::-1], 0)[first], there.sum() - first
+            runs = np.maximum(sums, PASSERS_A_RUN * (self._now - self._created[pods]))
+            scale[pods] = np.where(counts > 0, runs / np.maximum(counts, 1), np.inf)
         return scale
 
     def _keep_turns(self, priority: Floats, in_turn: Mask, known: Mask) -> None:

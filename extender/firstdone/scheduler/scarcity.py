@@ -10,6 +10,7 @@ from firstdone.scheduler.snapshot import Snapshot
 
 # A job runs at most this much longer so that others may have a node. One that gains more there takes it.
 MOST_TOLL = 0.3
+TIE_BREAK = 1e-3
 # One job is no demand. The commonest few needs bound the work.
 FEWEST_JOBS, MOST_NEEDS = 2, 8
 
@@ -27,7 +28,7 @@ class Scarcity:
     """Goes by the jobs that have started lately. With no such demand, it changes no choice."""
 
     def __init__(self, snapshot: Snapshot, resource: str, now: float) -> None:
-        self._tie, offered = snapshot.settings.tie, snapshot.usage.offered(resource)
+        self._alike, offered = 1 + snapshot.settings.tie / 4, snapshot.usage.offered(resource)
         starts = snapshot.starts
         self._span, self._needs = now - starts.latest[0].at if starts.latest else 0.0, []
         for (wanted, gpus, reach), jobs in starts.needs.most_common(MOST_NEEDS):
@@ -45,8 +46,8 @@ class Scarcity:
         (rows,) = free.nonzero()
         toll = self._toll(job, rows, idle, job.seconds[pick])
         price, own = job.cost[rows] * (1 + np.minimum(toll - toll.min(), MOST_TOLL)), rows.searchsorted(pick)
-        if len(better := np.flatnonzero((toll < toll[own]) & (price <= price[own] * (1 + self._tie)))):
-            better = better[price[better] <= price[better].min() * (1 + self._tie)]
+        if len(better := np.flatnonzero((toll < toll[own]) & (price <= price[own] * self._alike))):
+            better = better[price[better] <= price[better].min() * self._alike]
             own = better[np.lexsort((price[better], toll[better]))[0]]
         spared = np.zeros_like(free)
         spared[rows[toll <= toll[own]]] = True
@@ -54,8 +55,10 @@ class Scarcity:
 
     def _toll(self, job: Candidate, rows: Ints, idle: Ints, seconds: float) -> Floats:
         """The jobs that would come for each node meanwhile, each to wait for half of this one's run."""
-        toll = np.zeros(len(rows))
+        toll, meanwhile = np.zeros(len(rows)), seconds / max(self._span, seconds, 1e-9)
         for nodes, gpus, jobs in self._needs:
             # The emptier a node, the nearer it is to holding a wider job.
-            toll += jobs * nodes[rows] * (np.minimum(idle[rows] / gpus, 1) if gpus > job.gpus else 1)
-        return toll * (seconds / max(self._span, seconds, 1e-9)) / 2
+            wanted = nodes[rows] * (np.minimum(idle[rows] / gpus, 1) if gpus > job.gpus else 1)
+            # The first finds another place, so less demand than that only breaks ties.
+            toll += wanted * (max(jobs * meanwhile - 1, 0) / 2 + TIE_BREAK)
+        return toll
