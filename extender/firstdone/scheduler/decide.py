@@ -60,7 +60,7 @@ def decide(
     free = favoured(snapshot, pod, usable)
     if job.is_gang and (plans is not None or pod.slowest is not None):
         return _for_a_member(snapshot, plan, job, free, now)
-    is_best_free = job.cost.min(where=free, initial=np.inf) <= job.cost.min() * (1 + snapshot.settings.tie)
+    is_best_free = (free & (job.cost <= job.cost.min() * (1 + snapshot.settings.tie))).any()
     if plans is None or not job.gives_way or (is_best_free and not (plan and plan.queue)):
         return Decision(_best_of(snapshot, job, free, None, now))
     return _against_the_plan(snapshot, plan, job, offered, now, lag)

@@ -36,7 +36,7 @@ class Scarcity:
                 continue
             nodes = offered >= gpus if reach is None else snapshot.nodes(reach)
             is_choosy = gpus > 1 or (~nodes & (offered > 0)).any()
-            if is_choosy and (places := (offered[nodes] // gpus).sum()):
+            if is_choosy and (places := (np.floor(offered / gpus) * nodes).sum()):
                 self._needs.append(_Need(nodes, gpus, jobs / places))
 
     def spare(self, job: Candidate, free: Mask, pick: int, idle: Ints) -> tuple[int, Mask]:

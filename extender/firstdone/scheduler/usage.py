@@ -41,7 +41,10 @@ class Usage:
         self._runs: dict[str, _Runs] = {}
         self._kinds: dict[JobKind, tuple[Length, set[Hashable]]] = {}
         self._teams: dict[str, int] = {}
+        # Those that read their weights: how many on each node, and when the first is done.
         self._loading: dict[Hashable, RunningPod] = {}
+        self._loaders: Floats = np.zeros(0)
+        self._first_loaded = math.inf
 
     def copy(self) -> Self:
         other = copy.copy(self)
@@ -50,6 +53,7 @@ class Usage:
         other._amounts, other._by_priority, other._last_ending, other._ready = copy.deepcopy(
             (self._amounts, self._by_priority, self._last_ending, self._ready)
         )
+        other._loaders = self._loaders.copy()
         other._runs = {resource: runs.copy() for resource, runs in self._runs.items()}
         other._kinds = {kind: (length, set(keys)) for kind, (length, keys) in self._kinds.items()}
         return other
@@ -61,6 +65,7 @@ class Usage:
             self._ready[row] = ready
             self.any_unready = not self._ready.all()
         self._last_ending = grown(self._last_ending, row, -math.inf)
+        self._loaders = grown(self._loaders, row, 0)
         for resource in {*self._amounts, *allocatable, *_UNIVERSAL}:
             absent = math.inf if resource in _UNIVERSAL else 0.0
             self._lines(resource)[_OFFERED, row] = allocatable.get(resource, absent)
@@ -70,6 +75,8 @@ class Usage:
         self._hold(pod, 1)
         if pod.loading_until > pod.start:
             self._loading[pod.key] = pod
+            self._loaders[pod.row] += 1
+            self._first_loaded = min(self._first_loaded, pod.loading_until)
         if _is_a_run(pod):
             length, keys = self._kinds.setdefault(pod.kind, (self.lengths.of(pod.kind), set()))
             keys.add(pod.key)
@@ -79,7 +86,8 @@ class Usage:
     def remove(self, key: Hashable) -> RunningPod | None:
         if pod := self.running.pop(key, None):
             self._hold(pod, -1)
-            self._loading.pop(key, None)
+            if self._loading.pop(key, None):
+                self._loaders[pod.row] -= 1
             if _is_a_run(pod):
                 self._runs[pod.resource].remove(key)
                 (keys := self._kinds[pod.kind][1]).remove(key)
@@ -173,9 +181,13 @@ class Usage:
 
     def loaders(self, now: float) -> Floats | None:
         """How many pods are still reading their weights on each node, if any is."""
-        self._loading = {key: pod for key, pod in self._loading.items() if pod.loading_until > now}
-        rows = [pod.row for pod in self._loading.values()]
-        return np.bincount(rows, minlength=self.size).astype(float) if rows else None
+        if now >= self._first_loaded:
+            for pod in [each for each in self._loading.values() if each.loading_until <= now]:
+                self._loaders[self._loading.pop(pod.key).row] -= 1
+            self._first_loaded = min(
+                (each.loading_until for each in self._loading.values()), default=math.inf
+            )
+        return self._loaders[: self.size].copy() if self._loading else None
 
     def _hold(self, pod: RunningPod, sign: int) -> None:
         level, row, lasting = self._by_priority.setdefault(pod.priority, {}), pod.row, not pod.leaves
