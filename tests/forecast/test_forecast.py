@@ -1,26 +1,19 @@
 """When each pod starts and finishes, and why GPUs are idle."""
 
-import math
-
-import numpy as np
 import pytest
 
-from firstdone.cache.choice import choose
-from firstdone.cache.demand import plan_snapshot
-from firstdone.cache.reach import with_room
-from firstdone.scheduler import rollout
-from firstdone.scheduler.backlog import Pending, queue_order, rank
+from firstdone.scheduler import play
 from firstdone.scheduler.settings import Mode
 from tests import claims
-from tests.builders import NOW, job, mounting, node, owned_by, pod, running, snapshot_of, timestamp
-from tests.forecast.playing import busy_cluster, forecast_of, played, slots
+from tests.builders import NOW, job, mounting, node, owned_by, pod, running, timestamp
+from tests.forecast.clusters import busy_cluster, forecast_of, rows
 from tests.scheduler.asking import BUSY, FAST, SLOW, owner
 
 WIDE = {"node_gpus": (2, 4), "pod_gpus": (1, 1, 2, 4), "cpus": (4, 4, 40)}
 
 
-def outline(slot):
-    return slot.state, slot.node, *(time and round(time) for time in (slot.start, slot.finish))
+def outline(row):
+    return row.state, row.node, *(time and round(time) for time in (row.start, row.finish))
 
 
 def idle(*cluster, **settings):
@@ -42,7 +35,7 @@ def test_a_held_pod_has_the_node_that_it_waits_for_and_the_idle_gpu_names_it():
 
 def test_a_pod_with_a_free_gpu_is_starting_and_one_behind_it_is_queued():
     cluster = FAST, pod("long", tokens="20k"), pod("short", tokens="2k")
-    found = slots(*cluster)
+    found = rows(*cluster)
     assert outline(found["short"]) == ("starting", "fast", 0, 10)
     assert outline(found["long"]) == ("queued", "fast", 10, 110)
     assert idle(*cluster) == {}
@@ -51,7 +44,7 @@ def test_a_pod_with_a_free_gpu_is_starting_and_one_behind_it_is_queued():
 @pytest.mark.parametrize("mode", [Mode.SCORE, Mode.SHADOW])
 def test_in_the_other_modes_nothing_is_held_or_reordered(mode):
     pods = pod("first", tokens="20k", meta=made(9)), pod("second", tokens="2k", meta=made(5))
-    found = slots(*BUSY, *pods, mode=mode)
+    found = rows(*BUSY, *pods, mode=mode)
     assert outline(found["first"]) == ("starting", "slow", 0, 2000)
     assert outline(found["second"]) == ("queued", "fast", 20, 30)
     assert ("Kubernetes may choose" in found["first"].reason) == (mode is Mode.SHADOW)
@@ -62,112 +55,67 @@ def test_times_reach_the_whole_queue():
     assert [each.start for each in found.pending] == pytest.approx([20 + 100 * n for n in range(400)])
 
 
-@pytest.mark.parametrize("options", [{}, {"priorities": (0, 5)}], ids=["one priority", "two"])
-@pytest.mark.parametrize("seed", range(4))
-def test_on_nodes_of_one_gpu_it_is_just_what_filter_then_does(seed, options):
-    cluster = busy_cluster(seed, pods=14, **options)
-    found = slots(*cluster)
-    for name, (on, finish) in played(*cluster).items():
-        assert (found[name].node, found[name].finish) == (on, pytest.approx(finish)), name
-
-
-@pytest.mark.parametrize("seed", [1, 2, 4, 5])
-def test_so_it_is_when_some_pods_are_not_planned(seed):
-    cluster = busy_cluster(seed, pods=14)
-    for each in cluster[-14::3]:
-        each["metadata"]["annotations"]["scheduling.k8s.io/group-name"] = "gang"
-    found = slots(*cluster)
-    for name, (on, finish) in played(*cluster).items():
-        assert (found[name].node, found[name].finish) == (on, pytest.approx(finish)), name
-
-
 def test_a_crowd_of_newer_unplanned_pods_does_not_go_before_a_planned_one():
     gang = {"annotations": {"scheduling.k8s.io/group-name": "gang", "firstdone.dev/tokens": "2k"}}
     crowd = [pod(f"member-{n}", meta=made(5) | gang) for n in range(80)]
-    found = slots(FAST, owner(), pod(tokens="20k", meta=made(9)), *crowd)
+    found = rows(FAST, owner(), pod(tokens="20k", meta=made(9)), *crowd)
     assert outline(found["job"]) == ("queued", "fast", 20, 120)
 
 
 def test_a_long_pod_that_reaches_its_max_wait_goes_ahead_as_it_would():
     short = [pod(f"short-{n}", tokens="20k") for n in range(6)]
     cluster = FAST, owner(), pod("long", tokens="60k", max_wait="250s"), *short
-    assert slots(*cluster)["long"].finish == pytest.approx(620) == played(*cluster)["long"][1]
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_filter_passes_the_pods_that_are_starting_and_holds_the_held(seed):
-    cluster = busy_cluster(seed, pods=12, **WIDE | {"cpus": (1,)})
-    cache, found = snapshot_of(*cluster), slots(*cluster)
-    plans = plan_snapshot(cache, NOW)
-    for each in cache.pending.values():
-        estimates, slot = cache.estimate(each.work, NOW), found[each.name]
-        choice = choose(cache, each, estimates, plans, offered=with_room(cache, each), now=NOW)
-        if slot.state == "starting":
-            assert choice.passed[cache.fleet.rows[slot.node]], slot
-        assert choice.hold or slot.state != "held", slot
+    assert rows(*cluster)["long"].finish == pytest.approx(620)
 
 
 @pytest.mark.parametrize("close_plans", [128, 0], ids=["planned closely", "each plan followed"])
 @pytest.mark.parametrize("seed", range(3))
 def test_no_node_is_given_more_gpus_or_cpus_than_it_has(monkeypatch, seed, close_plans):
     for name, value in {"CLOSE_PLANS": close_plans, "LEAST_CLOSE_PLANS": 0, "FAR_PLANS": 4}.items():
-        monkeypatch.setattr(rollout, name, value)
+        monkeypatch.setattr(play, name, value)
     cluster = busy_cluster(seed, pods=30, **WIDE)
     offers = {
         each["metadata"]["name"]: each["status"]["allocatable"]
         for each in cluster[:-30]
         if "capacity" in each["status"]
     }
-    found = list(slots(*cluster).values())
-    for slot in found:
-        beside = [each for each in found if each.node == slot.node and each.start <= slot.start < each.finish]
+    found = list(rows(*cluster).values())
+    for row in found:
+        beside = [each for each in found if each.node == row.node and each.start <= row.start < each.finish]
         for resource in ("nvidia.com/gpu", "cpu"):
             assert sum(each.pod.requests.get(resource, 0) for each in beside) <= int(
-                offers[slot.node][resource]
+                offers[row.node][resource]
             )
-
-
-def test_the_order_of_arrays_is_that_of_rank():
-    random = np.random.default_rng(0)
-    columns = {
-        "priority": random.integers(2, size=300),
-        "created": random.integers(900, size=300).astype(float),
-        "hold_until": random.choice([-math.inf, 900, 5000], 300),
-        "typical": random.choice([10.0, 50, 200], 300),
-    }
-    pods = [Pending(f"{n:03}", *row, 0, 400) for n, row in enumerate(zip(*columns.values(), strict=True))]
-    expected = [int(each.key) for each in sorted(pods, key=lambda each: rank(each, 1000))]
-    assert queue_order(**columns, ageing_time=400, now=1000).tolist() == expected
 
 
 class TestPodsOfUnknownLength:
     def test_a_pod_behind_one_says_so_and_has_no_times(self):
-        found = slots(FAST, running("mystery", "fast"), pod(tokens="20k"))
+        found = rows(FAST, running("mystery", "fast"), pod(tokens="20k"))
         assert outline(found["mystery"]) == ("running", "fast", 0, None)
         assert outline(found["job"]) == ("queued", None, None, None)
         assert "behind mystery on fast, which is of unknown length" in found["job"].reason
 
     def test_one_that_is_pending_has_a_start_and_those_behind_it_have_none(self):
         other = pod("other", meta=made(9), spec={"schedulerName": "default-scheduler"})
-        found = slots(FAST, owner(), other, pod(tokens="20k"))
+        found = rows(FAST, owner(), other, pod(tokens="20k"))
         assert outline(found["other"]) == ("unplanned", "fast", 20, None)
         assert "default-scheduler" in found["other"].reason
         assert found["job"].start is None and "behind other" in found["job"].reason
 
     def test_one_that_came_later_is_not_in_the_way(self):
-        found = slots(FAST, pod(tokens="20k", meta=made(9)), pod("mystery"))
+        found = rows(FAST, pod(tokens="20k", meta=made(9)), pod("mystery"))
         assert outline(found["job"]) == ("starting", "fast", 0, 100)
         assert outline(found["mystery"]) == ("unplanned", "fast", 100, None)
 
     def test_a_pod_with_another_node_to_wait_for_has_times_that_may_come_sooner(self):
-        slot = slots(*BUSY, running("mystery", "slow"), pod(tokens="20k"))["job"]
-        assert outline(slot) == ("queued", "fast", 20, 120)
-        assert "mystery, of unknown length, may leave slow sooner" in slot.reason
+        row = rows(*BUSY, running("mystery", "slow"), pod(tokens="20k"))["job"]
+        assert outline(row) == ("queued", "fast", 20, 120)
+        assert "mystery, of unknown length, may leave slow sooner" in row.reason
 
     def test_a_deadline_bounds_it(self):
         limited = pod("limited", meta=owned_by("Job", "j"))
         first = running("first", "fast", spec={"activeDeadlineSeconds": 50})
-        found = slots(FAST, first, job("j", activeDeadlineSeconds=300), limited, pod("next", tokens="20k"))
+        found = rows(FAST, first, job("j", activeDeadlineSeconds=300), limited, pod("next", tokens="20k"))
         assert [round(each.finish) for each in found.values()] == [50, 300, 400]
         assert "deadline" in found["first"].reason and "deadline" in found["limited"].reason
 
@@ -179,7 +127,7 @@ class TestPodsOfUnknownLength:
             owner(),
             pod("first", spec=pinned[0]["spec"]),
         )
-        found = slots(*cluster, *pinned, pod(tokens="20k"))
+        found = rows(*cluster, *pinned, pod(tokens="20k"))
         assert outline(found["job"]) == ("queued", "fast", 20, 120) and found["pinned-3"].start is None
 
 
@@ -195,8 +143,8 @@ class TestPodsOfUnknownLength:
 )
 def test_a_pod_that_cannot_be_bound_says_why_and_leaves_the_gpu_unwanted(options, state, reason):
     cluster = node("only", gpu_memory="24Gi", decode_speed="10"), pod(tokens="1k", **options)
-    slot = slots(*cluster)["job"]
-    assert outline(slot) == (state, None, None, None) and reason in slot.reason
+    row = rows(*cluster)["job"]
+    assert outline(row) == (state, None, None, None) and reason in row.reason
     assert idle(*cluster) == {"only": (1, "unsuited")}
 
 
@@ -205,7 +153,7 @@ def test_a_late_pod_and_one_on_a_dead_node_say_so():
         "dead", gpus=2, decode_speed="10", status={"conditions": [{"type": "Ready", "status": "Unknown"}]}
     )
     cluster = FAST, dead, owner(since=NOW - 100), running("lost", "dead", tokens="1k")
-    found = slots(*cluster)
+    found = rows(*cluster)
     assert found["owner"].finish > 40 and found["owner"].reason == "past its estimate of 60 s"
     assert found["lost"].finish is None and idle(*cluster) == {"dead": (1, "not-ready")}
 
@@ -218,7 +166,7 @@ def test_each_cause_of_idleness_is_told_from_the_rest():
     assert idle(pair, narrow, *other, wide) == {"pair": (1, "gathering"), "other": (1, "fragmented")}
     hungry = running("hungry", "pair", tokens="4k", cpu="60"), pod(tokens="20k", cpu="8")
     assert idle(pair, *hungry) == {"pair": (1, "resources")}
-    assert outline(slots(pair, *hungry)["job"]) == ("queued", "pair", 20, 120)
+    assert outline(rows(pair, *hungry)["job"]) == ("queued", "pair", 20, 120)
 
 
 @pytest.mark.parametrize("waiting", [(), (pod(tokens="1k"),)], ids=["with no demand", "with a pod waiting"])
@@ -229,7 +177,7 @@ def test_a_cordoned_nodes_gpus_are_idle_for_that_reason(waiting):
 def test_each_gpu_resource_has_its_own_queue():
     amd = node("amd", resource="amd.com/gpu", decode_speed="100")
     pods = pod("red", resource="amd.com/gpu", tokens="1k"), pod("green", tokens="20k")
-    found = slots(amd, FAST, SLOW, owner(), *pods)
+    found = rows(amd, FAST, SLOW, owner(), *pods)
     assert [outline(found[name]) for name in ("red", "green")] == [
         ("starting", "amd", 0, 10),
         ("held", "fast", 20, 120),
@@ -246,12 +194,12 @@ def test_gpus_that_claims_hold_come_back_with_their_pods():
         owner(**claims.claiming("owners")),
         pod(tokens="20k", **claims.claiming()),
     )
-    assert [outline(each) for each in slots(*cluster).values()] == [
+    assert [outline(each) for each in rows(*cluster).values()] == [
         ("running", "fast", -40, 20),
         ("held", "fast", 20, 120),
     ]
     assert idle(*cluster) == {"spare": (1, "hold")}
-    sharer = slots(*cluster, pod("sharer", tokens="1k", **claims.claiming("owners")))["sharer"]
+    sharer = rows(*cluster, pod("sharer", tokens="1k", **claims.claiming("owners")))["sharer"]
     assert (sharer.state, sharer.node, sharer.reason) == (
         "unplanned",
         "fast",

@@ -62,5 +62,5 @@ def test_the_series_are_bounded_whatever_the_cluster(monkeypatch):
 def test_a_forecast_that_fails_costs_only_its_own_metrics(monkeypatch):
     client = serving(Mode.PLAN, *BUSY)
     client.extender.cache.put_pod(parsed(pod(tokens="20k")), NOW)
-    monkeypatch.setattr(forecaster, "waiting", None)
+    monkeypatch.setattr(forecaster, "Forecast", None)
     assert values(client, "errors_total", "stage")["forecast"] == 1

@@ -20,7 +20,7 @@ from firstdone.cli.timetable import timetable
 from firstdone.cluster.contents import build_cache, objects_in_cluster, objects_in_file
 from firstdone.cluster.stored_settings import running_policy
 from firstdone.forecast.forecast import Forecast, gpus_of
-from firstdone.forecast.rows import Timetable, timetable_of
+from firstdone.forecast.rows import ForecastRow, Timetable, timetable_of
 from firstdone.kube import keys
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.quantities import BadValueError, parse_duration, parse_named
@@ -167,22 +167,31 @@ def _watch(look: Callable[[], View], output: common.Format, pause: float) -> Non
 
 def _as_json(view: View) -> dict[str, Any]:
     return {
-        "pods": [
-            {
-                "name": slot.pod.name,
-                "namespace": slot.pod.namespace,
-                "state": slot.state,
-                "node": slot.node,
-                "start_s": slot.start,
-                "finish_s": slot.finish,
-                "reason": slot.reason,
-                "gpus": gpus_of(slot.pod),
-            }
-            for slot in (*view.forecast.bound, *view.forecast.pending)
-        ],
+        "pods": [_row_as_json(row) for row in (*view.forecast.bound, *view.forecast.pending)],
         "idle": [each._asdict() for each in view.forecast.idle],
         "settings_read": view.settings_read,
         "mode": view.settings.mode,
         "time_scale_s": view.scale,
         "default_max_wait_s": view.settings.default_max_wait(view.scale),
+    }
+
+
+def _row_as_json(row: ForecastRow) -> dict[str, Any]:
+    start_low, start_high = row.start_range or (None, None)
+    finish_low, finish_high = row.finish_range or (None, None)
+    return {
+        "name": row.pod.name,
+        "namespace": row.pod.namespace,
+        "state": row.state,
+        "node": row.node,
+        "start_s": row.start,
+        "start_low_s": start_low,
+        "start_high_s": start_high,
+        "finish_s": row.finish,
+        "finish_low_s": finish_low,
+        "finish_high_s": finish_high,
+        "place": row.place,
+        "reason": row.reason,
+        "gpus": gpus_of(row.pod),
+        "gang": row.gang and row.gang._asdict(),
     }

@@ -35,7 +35,7 @@ _WARN_EVERY_S = 60.0
 class Write(NamedTuple):
     """One request that can wait its turn, and can safely be sent twice."""
 
-    # For the metric: `estimate`, `event` or `wake`.
+    # For the metric: `estimate`, `event`, `forecast` or `wake`.
     kind: str
     method: str
     path: str
@@ -57,8 +57,26 @@ def annotate(kind: str, pod: Pod, key: str, value: str) -> Write:
 
 
 def pod_event(pod: Pod, *, reason: str, message: str, warning: bool = False, now: float) -> Write:
-    subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
-    return _event(subject, reason, message, warning, now)
+    return _event(_subject(pod), reason, message, warning, now)
+
+
+def standing_event(
+    pod: Pod,
+    *,
+    reason: str,
+    message: str,
+    now: float,
+    warning: bool = False,
+    since: float | None = None,
+    count: int = 1,
+    annotations: dict[str, str] | None = None,
+) -> Write:
+    """The pod's one Event with this reason. A PUT replaces it, or makes it if it is new or has expired."""
+    _, _, path, body = _event(_subject(pod), reason, message, warning, now)
+    name = _event_name(_subject(pod), reason)
+    body["metadata"] = {"name": name, "annotations": annotations or {}}
+    body |= {"firstTimestamp": timestamp(since or now), "count": count}
+    return Write("forecast", "PUT", f"{path}/{name}", body)
 
 
 def node_warning(node: str, *, reason: str, message: str, now: float) -> Write:
@@ -66,12 +84,20 @@ def node_warning(node: str, *, reason: str, message: str, now: float) -> Write:
     return _event({"kind": "Node", "name": node, "uid": node}, reason, message, True, now)
 
 
+def _subject(pod: Pod) -> dict[str, str]:
+    return {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+
+
+def _event_name(subject: dict[str, str], content: str) -> str:
+    digest = blake2s(f"{subject['uid']} {content}".encode(), digest_size=8).hexdigest()
+    return f"{subject['name'][:200].rstrip('.-')}.{digest}"
+
+
 def _event(subject: dict[str, str], reason: str, message: str, warning: bool, now: float) -> Write:
-    # Named by its content, so that a retry or a restart does not say the same thing twice.
-    digest = blake2s(f"{subject['uid']} {reason} {message}".encode(), digest_size=8).hexdigest()
     moment = timestamp(now)
     body = {
-        "metadata": {"name": f"{subject['name'][:200].rstrip('.-')}.{digest}"},
+        # Named by its content, so that a retry or a restart does not say the same thing twice.
+        "metadata": {"name": _event_name(subject, f"{reason} {message}")},
         "involvedObject": {"apiVersion": "v1", **subject},
         "type": "Warning" if warning else "Normal",
         "reason": reason,

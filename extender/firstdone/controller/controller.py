@@ -18,9 +18,13 @@ from firstdone.cluster.kinds import DRA, NODES, PODS, STORAGE, Related
 from firstdone.cluster.leadership import Leadership
 from firstdone.cluster.mirror import Mirror
 from firstdone.cluster.writer import Write, Writer, annotate
+from firstdone.controller.forecast_writer import ForecastWriter
+from firstdone.controller.forecaster import Forecaster
 from firstdone.controller.history_writer import HistoryWriter
 from firstdone.controller.learner import Learner
+from firstdone.controller.log_reader import LogReader
 from firstdone.controller.metrics import Metrics
+from firstdone.controller.pacing import Pacer
 from firstdone.controller.queue import Queue
 from firstdone.controller.replanner import Board, Replanner
 from firstdone.controller.reporter import Reporter
@@ -60,10 +64,19 @@ class Controller:
         self._reports = Writer(api, defer=lambda: queue.in_burst(clock()))
         # Wakes have their own thread, so that they never queue behind reports.
         self._wakes = Writer(api)
+        # So do forecasts, which would otherwise pile up during a burst and then break their budget.
+        self._forecasts = Writer(api)
+        self._writers = self._reports, self._wakes, self._forecasts
         self._learner = Learner(
             cache, api, metrics, clock=clock, synced=lambda: board.synced, leading=lambda: self.leading
         )
         self._history_writer = HistoryWriter(cache, api, metrics, clock=clock, leading=lambda: self.leading)
+        self._forecast_writer = ForecastWriter(cache, keep_first=self._history_writer.pod_forecast)
+        self.forecaster = Forecaster(cache, queue, metrics, clock=clock, writer=self._forecast_writer)
+        self._forecasting = Pacer("writing forecasts", metrics.errors.labels("forecast"))
+        self._log_reader = LogReader(
+            cache, api, clock=clock, leading=lambda: self.leading, changed=cache.progressed
+        )
         self._keeping: list[asyncio.Task[None]] = []
         reporter = Reporter(
             cache,
@@ -93,7 +106,7 @@ class Controller:
         return self._leadership is None or self._leadership.leading or called
 
     async def run(self) -> None:
-        self._writing = [self._start(writer.run) for writer in (self._reports, self._wakes)]
+        self._writing = [self._start(writer.run) for writer in self._writers]
         if self._leadership:
             self._start(self._leadership.run)
         self._keeping = [asyncio.create_task(each.run()) for each in (self._learner, self._history_writer)]
@@ -117,7 +130,8 @@ class Controller:
             len(cache.fleet.rows),
             len(cache.occupants) + len(cache.pending),
         )
-        await self._replanner.run()
+        forecasting = self._forecasting.repeat(self._write_forecasts, rest=1.0)
+        await asyncio.gather(self._replanner.run(), self._log_reader.run(), forecasting)
 
     async def drain(self) -> None:
         self._stop.set()
@@ -128,6 +142,13 @@ class Controller:
             await asyncio.wait(self._keeping, timeout=DRAIN_S)
         for thread in self._writing:
             await asyncio.to_thread(thread.join, max(0.0, deadline - time.monotonic()))
+
+    async def _write_forecasts(self) -> None:
+        """While a watch or a write is failing, the Events stay as they are."""
+        if self.leading and self._board.is_fresh() and not len(self._forecasts):
+            for write in self._forecast_writer.next_writes(self._clock()):
+                self._forecasts.submit(write)
+            self.forecaster.keep_current()
 
     def _start(self, run: Callable[[threading.Event], None]) -> threading.Thread:
         thread = threading.Thread(target=run, args=(self._stop,), daemon=True)
@@ -155,13 +176,13 @@ class Controller:
         yield GaugeMetricFamily(
             "firstdone_queued_writes",
             "Writes waiting for the API server.",
-            len(self._reports) + len(self._wakes),
+            sum(map(len, self._writers)),
         )
         writes = CounterMetricFamily(
             "firstdone_writes", "Writes to the API server.", labels=["kind", "result"]
         )
-        results = Counter(dict(self._reports.results)) + Counter(dict(self._wakes.results))
-        for kind in ("estimate", "event", "wake"):
+        results = sum((Counter(dict(each.results)) for each in self._writers), Counter[tuple[str, str]]())
+        for kind in ("estimate", "event", "forecast", "wake"):
             for result in ("ok", "gone", "retried", "failed", "dropped"):
                 writes.add_metric([kind, result], results[kind, result])
         yield writes

@@ -1,6 +1,7 @@
 """Tells users what happened: an estimate and an Event for each placed pod, and warnings of annotations."""
 
 import logging
+import math
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -11,10 +12,14 @@ from firstdone.cache.cache import Cache
 from firstdone.cache.pending import why_unplanned
 from firstdone.cluster.writer import Write, annotate, node_warning, pod_event
 from firstdone.controller.account import describe, describe_length, make_record
+from firstdone.controller.forecast_writer import first_forecast
 from firstdone.controller.history_writer import HistoryWriter
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.queue import Queue
 from firstdone.estimate.arrays import Mask
+from firstdone.estimate.learned.lengths import Rung
+from firstdone.forecast.notice import When, when
+from firstdone.forecast.ranges import run_margin, run_sigma
 from firstdone.kube import keys
 from firstdone.kube.moments import timestamp
 from firstdone.kube.objects import PodObject
@@ -79,37 +84,43 @@ class Reporter:
         unplanned = why_unplanned(cache, entry.tried or pending, entry.waited.came)
         if message := self._account(pod, entry.offered, held, unplanned):
             self._write(pod_event(pod, reason="Estimated", message=message, now=self._now))
+        if self._history_writer and (end := self._expected_end(pod)):
+            now = self._now
+            self._history_writer.pod_forecast(pod.uid, first_forecast(now, When(now, now, now), end))
         self._metrics.placements.labels(pod.node).inc()
         if unplanned:
             self._metrics.unplanned_placements.labels(unplanned.cause).inc()
         if held:
             self._metrics.holds.observe(held)
 
+    def _expected_end(self, pod: Pod) -> When | None:
+        """For a pod that is bound before any forecast has had it."""
+        cache, row = self._cache, self._cache.fleet.rows[pod.node]
+        found, length = cache.estimated(pod), cache.length_of(pod)
+        uncertainty = float(found.estimates.uncertainty[row]) if found.basis is not Rung.NONE else 0.0
+        if not cache.is_a_job(pod) or length.rung is Rung.NONE or uncertainty == math.inf:
+            return None
+        seconds = float(found.seconds[row]) * length.factor
+        return when(self._now, seconds, run_margin(seconds, run_sigma(length, uncertainty)).around(seconds))
+
+    def _gang_note(self, pod: Pod) -> str | None:
+        cache = self._cache
+        if not (gang := cache.gang_of(pod)) or not gang.size:
+            return None
+        placed = filter(None, (cache.occupants.get(each.uid) for each in cache.members.of(gang.key)))
+        nodes = sorted({pod.node, *(each.node for each in placed)})
+        return f"its gang {gang.name}, of {gang.size}, is so far on {some_of(nodes)}"
+
     def _account(self, pod: Pod, was_offered: Mask, held: float, unplanned: Reason | None) -> str | None:
         """Writes the pod's estimate, if it has one, and returns the words for its Event."""
         cache, fleet, estimates = self._cache, self._cache.fleet, self._cache.estimate(pod, self._now)
-        mode, notes = cache.settings.mode, list[str]()
-        if (gang := cache.gang_of(pod)) and gang.size:
-            nodes = {
-                pod.node,
-                *(
-                    cache.occupants[p.uid].node
-                    for p in cache.members.of(gang.key)
-                    if p.uid in cache.occupants
-                ),
-            }
-            notes.append(f"its gang {gang.name}, of {gang.size}, is so far on {some_of(sorted(nodes))}")
+        mode, gang = cache.settings.mode, self._gang_note(pod)
         if not estimates.terms:
             if not cache.is_a_job(pod) or mode is Mode.SHADOW:
                 return None
-            choice = (
-                "the slowest free GPU that keeps up with its gang"
-                if gang
-                else "the fastest free GPU that suits it"
-            )
-            return "; ".join(
-                [f"{pod.node} has {choice}", unplanned.text if unplanned else "its length is unknown", *notes]
-            )
+            choice = "a GPU that keeps up with its gang" if gang else "the fastest free GPU that suits it"
+            why = unplanned.text if unplanned else "its length is unknown"
+            return "; ".join(filter(None, [f"it took {choice}, on {pod.node}", why, gang]))
         offered = np.zeros(len(fleet), np.bool_)
         offered[: len(was_offered)] = was_offered
         row = fleet.rows[pod.node]
@@ -121,7 +132,7 @@ class Reporter:
         if self._history_writer:
             self._history_writer.pod_placed(pod.uid, record)
         length = describe_length(cache.length_of(pod))
-        return "; ".join(filter(None, [describe(record, ends=pod.ends, unplanned=unplanned), length, *notes]))
+        return "; ".join(filter(None, [describe(record, ends=pod.ends, unplanned=unplanned), length, gang]))
 
     def pod_finished(self, pod: PodObject) -> None:
         self._learn(pod)

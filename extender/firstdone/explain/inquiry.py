@@ -13,7 +13,7 @@ from firstdone.explain.node_results import Explanation, explain
 from firstdone.explain.pod_times import PodTimes, career_of
 from firstdone.forecast.completions import Completions, play_job
 from firstdone.forecast.forecast import Forecast, gpus_of
-from firstdone.forecast.rows import row_of
+from firstdone.forecast.rows import ForecastRow, timetable_of
 from firstdone.kube import keys
 from firstdone.kube.objects import PodObject, Resources
 from firstdone.kube.priorities import PriorityClasses
@@ -85,8 +85,7 @@ class Inquiry:
             raise BadValueError(prefix + error)
         career = None
         if source.spec.node_name and (subject.exists or source.status.phase != "Pending"):
-            slot = row_of(self._forecast, cache.occupants[uid]) if uid in cache.occupants else None
-            career = career_of(source, slot, now)
+            career = career_of(source, self._bound_rows.get(uid), now)
         if cache.work_of(pod) is None:
             return Answer(subject, skipped=LEFT_ALONE, career=career)
         for warning in self._warnings(subject, source, pod):
@@ -110,8 +109,8 @@ class Inquiry:
         return Answer(subject, explanation, None, career, completions)
 
     @cached_property
-    def _forecast(self) -> Forecast:
-        return Forecast(self.cache, self.now, pods=list)
+    def _bound_rows(self) -> dict[str, ForecastRow]:
+        return {row.pod.uid: row for row in timetable_of(Forecast(self.cache, self.now, pods=list)).bound}
 
     def _read(self, source: PodObject, *, overridden: bool = False) -> Pod:
         source, ask = as_pending(source), None

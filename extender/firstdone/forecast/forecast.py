@@ -78,6 +78,11 @@ class Forecast:
         cache, nodes = self._cache, self._cache.fleet.nodes
         self.pods = {pod.uid: pod for pod in pods() if gpus_of(pod) and not pod.node}
         self.occupants: list[Occupant] = [each for each in cache.occupants.values() if gpus_of(each.pod)]
+        everyone = [*self.pods.values(), *(each.pod for each in self.occupants)]
+        # The uids of the pods that firstdone has a say in, and the keys of the gangs.
+        self.ours = {pod.uid for pod in everyone if cache.is_ours(pod) and cache.work_of(pod)}
+        one_each = {pod.gang.key: pod for pod in everyone if pod.gang}
+        self.gangs = {key for key, pod in one_each.items() if cache.gang_of(pod)}
         self.names, self.rows = [node.name for node in nodes], dict(cache.fleet.rows)
         self.cordoned: Mask = np.array([CORDON in node.taints for node in nodes], np.bool_)
         offered = filter(cache.settings.is_gpu_resource, set().union(*(node.allocatable for node in nodes)))

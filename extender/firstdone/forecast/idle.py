@@ -62,6 +62,10 @@ class Vacancies:
         """The nodes that such a pod could have now."""
         return self._after.open_to(pod) & self._after.usage.ready
 
+    def has_any_for(self, pod: PendingPod) -> bool:
+        key = "any", pod.reach, pod.requests, pod.unoffered
+        return self._after.remembered(key, lambda: bool(self.open_to(pod).any()))
+
     def idle(self) -> Iterator[Idle]:
         for resource in self._forecast.resources:
             free = self._after.usage.free(resource)
