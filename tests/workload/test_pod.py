@@ -31,6 +31,7 @@ def test_a_bare_pod_is_admitted_when_its_gate_is_lifted():
     gated = read(meta=meta, spec={"schedulingGates": [{"name": KUEUE + "admission"}]})
     assert (gated.scheduling.kueue, gated.ends_by) == (False, None)
     admitted = read(NOW + 500, gated, meta=meta)
+    assert read(NOW + 700, admitted, meta=meta).scheduling.admitted == NOW + 500
     assert admitted.ends_by == read(NOW + 900, admitted, meta=meta, on="n").ends_by == NOW + 4100
 
 

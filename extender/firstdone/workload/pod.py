@@ -65,6 +65,8 @@ class Scheduling(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     nominated: bool = False
     # Kueue admitted it, and takes that back if it is not ready in time.
     kueue: bool = False
+    # When its gates were seen to be lifted, or else its creation.
+    admitted: float = 0.0
     # Gated, or being deleted: the scheduler will not try it.
     dormant: bool = False
     # The scheduler has tried it, and found no node.
@@ -181,6 +183,9 @@ def read_asking(
         if work and selection:
             work = msgspec.structs.replace(work, selection=selection)
     run, created = read_run(pod), seconds(meta.creation_timestamp) or (previous.created if previous else now)
+    # Kueue admits a Job before its pods are made, and a bare pod by lifting its gate, which leaves no date.
+    before = previous.scheduling if previous else _BOUND
+    admitted = now if before.dormant and not spec.scheduling_gates else before.admitted or created
     said = (meta.annotations or {}).get(keys.PROGRESS)
     is_ready = any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
     repelling = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
@@ -200,7 +205,7 @@ def read_asking(
         claims=tuple(name for volume in spec.volumes or () if (name := claim_name(pod, volume))),
         deadline=spec.active_deadline_seconds,
         job=owner_name(meta, "Job"),
-        ends_by=_ends_by(pod, previous, created, run.bound, now),
+        ends_by=_ends_by(pod, previous, admitted, run.bound),
         gang=gang,
         described=work,
         work=None if work and work.bare else work,
@@ -215,9 +220,7 @@ def read_asking(
         progress=parse_progress(said) if said and spec.node_name else None,
         deleted_by=seconds(meta.deletion_timestamp),
         repels=tuple(term.label_selector for term in repelling if term.label_selector),
-        scheduling=_BOUND
-        if spec.node_name
-        else _scheduling(pod, work, error, warnings, now, lasting=lasting),
+        scheduling=_BOUND if spec.node_name else _scheduling(pod, work, error, warnings, now, admitted),
         fingerprint=fingerprint,
     )
 
@@ -254,16 +257,14 @@ def _is_kueues(meta: Meta) -> bool:
     )
 
 
-def _ends_by(
-    pod: PodObject, previous: Pod | None, created: float, bound: float | None, now: float
-) -> float | None:
-    """Kueue admits a Job before its pods are made, and a bare pod by lifting its gate, with no date."""
+def _ends_by(pod: PodObject, previous: Pod | None, admitted: float, bound: float | None) -> float | None:
     if not (limit := kueue_limit(pod.metadata)) or pod.spec.scheduling_gates or not _is_kueues(pod.metadata):
         return None
-    if previous and (previous.ends_by or previous.scheduling.dormant):
-        return previous.ends_by or now + limit
+    if previous and previous.ends_by:
+        return previous.ends_by
+    # After a restart, only its binding dates the lifting of its gate.
     was_gated = _KUEUE + "managed" in (pod.metadata.labels or {})
-    return ((was_gated and bound) or created) + limit
+    return ((was_gated and bound) or admitted) + limit
 
 
 def _is_owned_by(pod: PodObject, kinds: tuple[str, ...]) -> bool:
@@ -281,8 +282,7 @@ def _scheduling(
     error: str | None,
     warnings: list[str],
     now: float,
-    *,
-    lasting: bool,
+    admitted: float,
 ) -> Scheduling:
     meta, spec = pod.metadata, pod.spec
     affinity = spec.affinity or Affinity()
@@ -308,11 +308,16 @@ def _scheduling(
             if volume.ephemeral and (name := claim_name(pod, volume))
         },
         restarts_by_mistake=bool(
-            lasting and work and work.ends and not work.serves and not _is_owned_by(pod, _LASTING_OWNERS)
+            work
+            and work.ends
+            and not work.serves
+            and _is_lasting(pod)
+            and not _is_owned_by(pod, _LASTING_OWNERS)
         ),
         spreads=bool(spec.topology_spread_constraints or apart.required or apart.preferred),
         may_preempt=may_preempt,
         nominated=bool(pod.status.nominated_node_name) and has_preempted,
+        admitted=admitted,
         kueue=_is_kueues(meta) and not spec.scheduling_gates,
         dormant=bool(spec.scheduling_gates or meta.deletion_timestamp),
         refused=bool(refusals),
