@@ -24,12 +24,10 @@ from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.installation import Installation
 from firstdone.kube.keys import NAMESPACE
 from firstdone.scheduler.settings import Settings
-from firstdone.simulate.strategies import Strategy
-from firstdone.simulate.joblist import Submission
-from firstdone.simulate.strategies import simulate
 from firstdone.simulate.scenario import build_scenario
+from firstdone.simulate.strategies import Strategy, simulate
+from firstdone.simulate.submission import Submission
 from tests.bench.watching import pod_events
-from tests.bench.workloads import any_free, show
 from tests.builders import bound, mounting, node, pod, priority_class, running, snapshot_of, timestamp
 from tests.control_plane.observing import add_storage, metric, settle
 
@@ -77,7 +75,7 @@ class Burst:
 
     def __init__(self, api, pods, scenario):
         self._api, self._pods, self._nodes = api, pods, scenario.nodes
-        self._tasks = {task.name: task for task in scenario.tasks}
+        self._tasks = {task.name: task for task in scenario.jobs}
         self._timers = sched.scheduler(time.monotonic)
         self._unbound, self._busy = set(pods), set()
         self._freed = {}
@@ -92,7 +90,7 @@ class Burst:
         if asker:
             self._timers.enterabs(self._began + ARRIVALS_S + 1, 0, self._ask, [asker])
         for name, task in self._tasks.items():
-            self._timers.enterabs(self._began + task.job.created, 0, self._api.create, [self._pods[name]])
+            self._timers.enterabs(self._began + task.pod.created, 0, self._api.create, [self._pods[name]])
         while (pause := self._timers.run(blocking=False)) is not None or self._unbound:
             assert time.monotonic() < self._began + PATIENCE_S, f"never bound: {sorted(self._unbound)}"
             try:
@@ -126,7 +124,7 @@ class Burst:
     def _finish(self, task, on, started):
         self._busy.remove(on)
         self._freed[on], self._finished[task.name] = time.monotonic(), time.time()
-        self.completions.append(time.monotonic() - self._began - task.job.created)
+        self.completions.append(time.monotonic() - self._began - task.pod.created)
         ended = {"exitCode": 0, "startedAt": started, "finishedAt": timestamp(time.time())}
         self._report(task, {"terminated": ended}, phase="Succeeded")
 
@@ -142,6 +140,10 @@ def on_the_cluster(plane, pods, scenario, *, forecast=True):
     plane.api.delete("Pod")
     errors = burst.errors() if forecast else None
     return Measured(np.mean(burst.completions), max(burst.completions), np.median(burst.handovers), errors)
+
+
+def show(name, cells):
+    print(f"{name:28}", *(f"{cell:>15}" if isinstance(cell, str) else f"{cell:15.2f}" for cell in cells))
 
 
 def show_forecast(runs):
@@ -199,7 +201,8 @@ def main(seed=0):
 
     print(f"Completion times of {JOBS} jobs that arrive within {ARRIVALS_S} s on {NODES} GPUs, in seconds")
     show("", ["mean", "longest", "handover", "simulated mean", "its error"])
-    simulated = any_free(scenario)[0], simulate(scenario, Strategy.PLAN).mean
+    any_free = np.mean([simulate(scenario, Strategy.ANY_FREE, seed=each).mean for each in range(5)])
+    simulated = any_free, simulate(scenario, Strategy.PLAN).mean
     runs = {"kube-scheduler alone": alone, "firstdone": ours, "with claims and priorities": real_pods}
     for (name, real), mean in zip(runs.items(), (*simulated, simulated[1]), strict=True):
         show(name, [*real[:3], mean, f"{mean / real.mean - 1:+.1%}"])

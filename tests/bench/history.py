@@ -104,7 +104,7 @@ def first_estimate():
         cache = snapshot_of(*fleet)
         cache.use_speeds(table, NOW)
         asyncio.run(warm(cache, [kind_of(work)] if is_warmed else []))
-        times.append(timed(cache.estimate, work, NOW)[1])
+        times.append(timed(cache.estimator.estimate, work)[1])
     print(
         f"the first estimate, with {len(table.entries):,} entries: {times[1] * 1e3:.1f} ms, "
         f"and {times[0] / times[1]:,.0f}× that with no fitting beforehand"
