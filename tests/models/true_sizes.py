@@ -66,7 +66,7 @@ OLLAMA = {
     "llava": 4.5,
     "granite3.3": 4.9,
 }
-# The files that llama.cpp's public benchmarks ran, which docs/prediction.md lists.
+# The files that llama.cpp's public benchmarks ran, which docs/benchmarks.md lists.
 GGUF = {
     "Llama-2-7B-Q4_0.gguf": 3.823,
     "Llama-2-13B-Q4_0.gguf": 7.366,

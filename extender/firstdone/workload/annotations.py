@@ -130,11 +130,7 @@ POD_KEYS: Mapping[str, Callable[[str], Any]] = {
 # With those that `firstdone annotate` writes, which have no flag and no column.
 ALL_POD_KEYS = {**POD_KEYS, "model-size-guessed": _parse_flag, "model-shape": parse_shape}
 # These change while a pod waits or runs, and say nothing of its work.
-_NOT_THE_WORK = (
-    keys.ESTIMATE,
-    keys.WOKEN,
-    *(keys.PREFIX + key for key in ("progress", "forecast", "held-since")),
-)
+_NOT_THE_WORK = (keys.ESTIMATE, keys.WOKEN, keys.PROGRESS, keys.FORECAST, keys.HELD_SINCE)
 
 NODE_KEYS: Mapping[str, Callable[[str], Any]] = {
     "gpu": parse_name,

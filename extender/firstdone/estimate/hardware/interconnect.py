@@ -18,7 +18,7 @@ BRIDGE_BANDWIDTH = 56e9
 STAGED_COPY_SHARE = 0.5
 # A collective sends both ways at once. Peers do so at full speed; through the host the two ways share. This
 # makes two RTX 3090s read prompts 1.3 times as fast over NVLink, as "When is NVLink Worth It?" measured.
-STAGED_COLLECTIVE_SHARE = 0.4
+STAGED_COLLECTIVE_SHARE = 0.38
 
 # For each GPU of a node that declares no `network-speed`: 100 Gb/s.
 NETWORK_SPEED = 12.5e9

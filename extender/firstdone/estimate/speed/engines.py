@@ -64,14 +64,14 @@ LLAMA_CPP = Engine(
     startup_seconds=2,
     cpu_layer_seconds=50e-6,
     cpu_bytes_per_parameter=0.6,
-    attention=Cost(shader_operations=12.8),
+    attention=Cost(shader_operations=12.1),
     computes_on_host=True,
     spills=True,
 )
 # Tensor cores multiply a whole tile of rows even for one token, and reach three quarters of their rate on a
 # prompt. Those two costs are from single requests, and are held while the rest is fitted.
 VLLM = Engine(
-    layer_seconds=59.5e-6,
+    layer_seconds=59.2e-6,
     decode=Cost(tensor_operations=17.0),
     prefill=Cost(tensor_operations=2.63),
     bytes_per_parameter=2,
@@ -81,12 +81,12 @@ VLLM = Engine(
     cpu_bytes_per_parameter=2,
     step_seconds=1.62e-3,
     token_seconds=91.9e-6,
-    eager_layer_seconds=8.32e-6,
+    eager_layer_seconds=8.16e-6,
 )
 
 # Python launches each kernel, which takes longer than the arithmetic does.
 TRANSFORMERS = VLLM._replace(
-    layer_seconds=0.927e-3,
+    layer_seconds=0.925e-3,
     decode=Cost(),
     startup_seconds=6,
     cpu_layer_seconds=1.5e-3,
@@ -117,7 +117,7 @@ ENGINES = {
     "sglang": VLLM._replace(halves_float32=True),
     "tgi": VLLM._replace(halves_float32=True),
     "tensorrt-llm": VLLM._replace(
-        layer_seconds=51.1e-6, prefill=Cost(tensor_operations=2.06), step_seconds=0, token_seconds=10.4e-6
+        layer_seconds=51e-6, prefill=Cost(tensor_operations=2.07), step_seconds=0, token_seconds=10.1e-6
     ),
     "transformers": TRANSFORMERS,
 }

@@ -14,8 +14,8 @@ REFERENCE = describe_chip(kind="cuda", name="A100-SXM4-80GB")
 
 # The parts of a job's time on that card that go on memory traffic and on arithmetic. The host holds back the
 # rest, which no GPU shortens.
-MEMORY_PART = 0.417
-ARITHMETIC_PART = 0.466
+MEMORY_PART = 0.416
+ARITHMETIC_PART = 0.467
 
 
 def pace_on(cards: Allotment) -> Term:

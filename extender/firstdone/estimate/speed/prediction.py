@@ -32,13 +32,13 @@ ATTENTION_OPERATIONS = 2
 # The part of an engine's arithmetic that FP8 or FP4 shortens.
 NARROWED = 0.703
 # Experts are many small matrices, among which tokens must be sorted: they take this many times as long.
-EXPERTS_COST = 2.16
+EXPERTS_COST = 2.36
 
 # Under tensor parallel a layer has two all-reduces. Each waits this long for every doubling of the GPUs…
-ALL_REDUCE_SECONDS = 13.4e-6
+ALL_REDUCE_SECONDS = 13.6e-6
 # …and sends two bytes of each number twice around the ring, of which this part overlaps no arithmetic.
 RING_BYTES = 8
-EXPOSED_EXCHANGE = 0.596
+EXPOSED_EXCHANGE = 0.559
 
 # That of each further request in a batch, if none is stated.
 USUAL_CONTEXT = 1000

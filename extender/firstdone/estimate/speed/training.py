@@ -12,20 +12,20 @@ from firstdone.estimate.speed.prediction import ATTENTION_OPERATIONS, FORWARD_OP
 from firstdone.workload.workload import Workload
 
 # The backward pass is twice the forward one. LoRA leaves out the weights' gradients, and adds its adapters.
-PASSES, LORA_PASSES = 3, 2.48
+PASSES, LORA_PASSES = 3, 2.49
 # Unpacking 4-bit weights for each pass.
 QLORA_COST = 1.19
 # The share of the sustained matrix rate that a trainer reaches, and the part of that work that FP8 shortens.
-MATMUL_SHARE = 0.801
-NARROWED = 0.821
+MATMUL_SHARE = 0.804
+NARROWED = 0.803
 # Bytes to and from memory in one pass, for each number that stands for a token in a layer.
-ACTIVATION_BYTES = 73.3
+ACTIVATION_BYTES = 72.4
 
 BYTES_PER_PARAMETER = 2
 USUAL_SEQUENCE = 2048
 # The tokens of one GPU's step on an RTX 3090, where that is not known; a batch grows with the memory. They
 # make two such cards gain from NVLink what "When is NVLink Worth It?" measured: nearly 3, and under 3%.
-SHARDED_STEP, COPIED_STEP = 1710, 6500
+SHARDED_STEP, COPIED_STEP = 1810, 6900
 
 
 def train_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
