@@ -19,6 +19,7 @@ SECRET = "https://reader:hunter2@host/chat-8B.gguf"
         {"model": SECRET},
         {"model": f"https://host/m.gguf?sig={'hunter2' * 99}"},
         {"serves": f"org/chat, {SECRET}"},
+        {"serves": "org/chat," + SECRET.replace("hunter2", "hunter2,hunter2")},
         {"series": SECRET},
         {"tokens": SECRET},
         {"model": SECRET.replace("hunter2", "hunter2" * 20) + "x" * 300},

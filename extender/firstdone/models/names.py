@@ -35,9 +35,12 @@ _HARMLESS = re.compile(
 
 def without_credentials(name: str) -> str:
     """An address less its user and password, and less all of its query that does not say which model."""
-    if "@" in name:
-        name = _USER.sub("", name)
+    name = without_user(name)
     return _QUERY.sub(_harmless_query, name) if "?" in name else name
+
+
+def without_user(text: str) -> str:
+    return _USER.sub("", text) if "@" in text else text
 
 
 def _harmless_query(query: re.Match[str]) -> str:

@@ -21,7 +21,7 @@ from firstdone.kube.quantities import (
     parse_speed,
     quoted,
 )
-from firstdone.models.names import gpu_words, model_key, parse_name, without_credentials
+from firstdone.models.names import gpu_words, model_key, parse_name, without_credentials, without_user
 from firstdone.workload.workload import Durations, Method, ModelSource, Precision, Split, Task, Workload
 
 # For `serves`, `decode-speed` and `prefill-speed`: hundreds of models.
@@ -48,7 +48,8 @@ _BETWEEN_RATES = re.compile(r"[;\n]|(?<![0-9]),|,(?![0-9]+(?:\.[0-9]*)?\s*(?:[,;
 def _entries(text: str, separator: re.Pattern[str]) -> list[str]:
     if len(text) > LONGEST_LIST:
         raise BadValueError(f"that is over {LONGEST_LIST} characters long; list fewer")
-    return [entry for entry in separator.split(text) if entry.strip()]
+    # First, since a password may hold a comma.
+    return [entry for entry in separator.split(without_user(text)) if entry.strip()]
 
 
 def _parse_models(text: str) -> tuple[str, ...]:

@@ -323,3 +323,10 @@ class TestAHubThatIsNotSoKind:
         monkeypatch.setattr(hub, "PATIENCE_S", 0.1)
 
         assert "cannot be reached" in annotate(job("org/chat-8B")).stderr
+
+
+def test_a_trainers_model_is_sized_and_its_task_is_said_to_be_a_guess():
+    text = job(command=["trl", "sft", "--model_name_or_path=Qwen/Qwen3-8B"]).replace("gpu: 1", "gpu: 4")
+    result = annotate(text, "--offline")
+    assert written(result) == {"model": "Qwen/Qwen3-8B", "model-size": "16.5G", "model-size-guessed": "true"}
+    assert "it seems to train" in result.stderr
