@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from deploy.generate import copied, generated
-from firstdone.cli.common import parse_policy
+from firstdone.cli.settings_flags import read_overrides
 from tests.control_plane.checkout import DEPLOY, ROOT
 from tests.control_plane.helm import CHART, Helm, HelmError, by_name
 
@@ -236,7 +236,7 @@ def test_a_wrong_value_is_refused_by_name(helm, setting, named):
 )
 def test_the_schema_takes_a_default_max_wait_only_if_the_extender_does(text):
     try:
-        accepted = bool(parse_policy("0.1", "1M", text, "firstdone"))
+        accepted = bool(read_overrides(default_max_wait=text))
     except ValueError:
         accepted = False
     assert bool(re.search(SCHEMA["properties"]["defaultMaxWait"]["pattern"], text)) == accepted

@@ -234,6 +234,7 @@ def test_gpu_jobs_that_are_not_planned_are_listed_by_reason(plane, api):
         api,
         rtx4090(),
         pod("fine", **JOB, spec=mounting("data")),
+        pod("unannotated", container={"command": ["vllm", "run-batch", "--model", "team/own"]}),
         pod("server", model_size="20Gi", spec={"restartPolicy": "Always"}),
         pod("bare", **JOB, on="rtx4090", spec={"restartPolicy": "Always"}),
         pod("member", **JOB, meta={"labels": {"ray.io/cluster": "c"}}),

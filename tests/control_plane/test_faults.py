@@ -11,6 +11,7 @@ from firstdone.demo import installation
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import answers
 from tests.builders import node, pod, preferring
+from tests.control_plane.busy import SOON, WORTH_WAITING, fast, owner, slow
 from tests.control_plane.observing import (
     add_all,
     estimate_of,
@@ -21,7 +22,6 @@ from tests.control_plane.observing import (
     refusal_of,
     settle,
 )
-from tests.control_plane.test_holding import SOON, WORTH_WAITING, fast, owner, slow
 
 
 def create_at_once(api, pods):
@@ -141,6 +141,34 @@ def test_nodes_may_go_come_back_lose_their_gpus_or_carry_a_profile_that_cannot_b
     assert {node_of(api, "one", **SOON), node_of(api, "two", **SOON)} == {"corrupt", "newer"}
     assert "format version 99" in event_of(api, "newer", "BadAnnotation")["message"]
     assert metric(extender, "firstdone_errors_total") == 0
+
+
+def test_a_fast_node_whose_kubelet_refuses_every_pod_gets_no_more_than_without_firstdone(
+    api, start_extender, start_scheduler
+):
+    refused = {
+        "phase": "Failed",
+        "reason": "UnexpectedAdmissionError",
+        "message": "Allocate failed: rpc error",
+    }
+
+    def failures(extender_port):
+        scheduler, failed = start_scheduler(extender_port=extender_port), 0
+        for number in range(20):
+            api.create(pod(name := f"try-{number}", **WORTH_WAITING))
+            if is_refused := node_of(api, name, **SOON) == "fast":
+                api.patch("Pod", name, {"status": refused}, status=True)
+            else:
+                api.delete("Pod", name)
+            failed += is_refused
+            settle(api, extender)
+        scheduler.stop()
+        api.delete("Pod")
+        return failed
+
+    extender = start_extender()
+    add_all(api, extender, fast(), slow())
+    assert 1 == failures(extender.port) <= failures(None)
 
 
 def test_fifty_pods_at_once_share_six_gpus_down_to_the_last(api, start_firstdone):

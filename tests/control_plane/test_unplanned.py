@@ -11,12 +11,12 @@ from tests.control_plane.observing import add_all, event_of, metric, node_of, pl
 ON_FAST = {"nodeSelector": {"kubernetes.io/hostname": "fast"}}
 
 
-def test_no_member_of_a_gang_is_held_alone_and_its_event_says_so(api, busy_fast):
+def test_no_member_of_a_gang_of_unknown_size_is_held_and_its_event_says_so(api, busy_fast):
     marks = ("scheduling.x-k8s.io/pod-group", "kueue.x-k8s.io/pod-group-name", "ray.io/cluster")
     for number, mark in enumerate(marks):
         api.create(pod(name := f"member-{number}", **WORTH_WAITING, meta={"labels": {mark: "team"}}))
         assert node_of(api, name, **SOON) == "slow"
-        assert "not planned: it must run together" in event_of(api, name, "Estimated")["message"]
+        assert "gang, whose size is not fixed" in event_of(api, name, "Estimated")["message"]
         api.delete("Pod", name)
         settle(api, busy_fast)
 

@@ -27,6 +27,8 @@ _ADVICE = {
 }
 # These depend on the cluster as it is now, which says nothing of a pod that has ended.
 _PASSING = (Cause.VOLUME, Cause.PREEMPTION)
+# No fault in a job with no annotations, whose length is learned in time.
+_OF_LENGTH = (Cause.NO_TOKENS, Cause.SERIES, Cause.INFERRED_MODEL)
 
 
 def jobs_are_planned(evidence: Evidence) -> Iterator[Finding]:
@@ -38,6 +40,8 @@ def jobs_are_planned(evidence: Evidence) -> Iterator[Finding]:
     for source in sources:
         pod = as_it_asked(cache, source, evidence.now)
         if not pod.gpus or not (reason := why_unplanned(cache, pod, evidence.now)):
+            continue
+        if reason.cause in _OF_LENGTH and not (pod.work and pod.work.annotated):
             continue
         if reason.cause is Cause.RIGHTS:
             unreadable = cache.storage.trouble() or cache.devices.trouble()

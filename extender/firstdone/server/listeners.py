@@ -70,7 +70,9 @@ async def serve(
         settings_writer = SettingsWriter(api, cache.settings, clock=clock, leading=lambda: controller.leading)
     else:
         board.plans, board.synced = plan(take_snapshot(cache, now := clock()), now), True
-    listeners = [_HttpServer(app) for app in make_apps(extender)]
+    listeners = [
+        _HttpServer(app) for app in make_apps(extender, controller.forecaster if controller else None)
+    ]
     if webhook := Webhook(cache, api, clock=clock, lease=lease) if api and sockets[2:] else None:
         listeners.append(_HttpServer(webhook.app, webhook.tls))
     sys.setswitchinterval(THREAD_SWITCH_S)
