@@ -407,6 +407,8 @@ class Cache:
 
 def _bare(pod: Pod) -> Workload:
     """All that matters of a job that says nothing, so that all such jobs share one estimate."""
+    if (work := pod.described) and (work.model or work.precision):
+        return replace(work, series=None, family=None, images=(), namespace="", weights_claim=None)
     selection = pod.ask.selection if pod.ask else None
     return Workload(
         gpus=pod.gpus, gpu_resource=pod.gpu_resource, selection=selection, annotated=False, bare=True

@@ -50,7 +50,7 @@ def why_untimed(cache: Cache, pod: Pod) -> Reason | None:
         return Reason(Cause.NO_ANNOTATIONS, f"it has no valid {PREFIX} annotations, {_NO_LENGTH}")
     if pod.ends:
         is_unsized = work.tokens is not None and not work.duration and work.model_size is None
-        is_doubted = is_unsized and "model" in work.inferred
+        is_doubted = is_unsized and "model" in work.inferred and not work.trains
         return Reason(Cause.INFERRED_MODEL, "its model was only inferred") if is_doubted else None
     series = cache.estimator.speeds.series.of(work)
     # Any Job has a series by its name, and most are never run again.

@@ -16,7 +16,7 @@ from firstdone.scheduler.snapshot import Snapshot
 # waits to avoid such a node for about its own run time, and no longer.
 HANDICAP = 2.0
 # A guessed length adds this much uncertainty for each sigma of its range, so a hold must save more.
-GUESS_ERROR = 0.2
+GUESS_ERROR = 0.3
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -34,6 +34,9 @@ LONGEST_PASSER = 5
 SHARE_POWER = 0.5
 # Every team is taken to have used this part of the mean as well, so that an idle one's weight is bounded.
 LEAST_USE = 0.1
+# Once a pod has waited this share of its run beside an idle GPU, other teams no longer pass it. Otherwise a
+# stream of their short jobs keeps the fast GPUs, and it ends up on the slow one after all.
+IDLED_SHARE = 0.1
 
 # Planning further down the queue than this gains nothing measurable.
 FRONT = 64
@@ -47,7 +50,7 @@ class Tier(IntEnum):
 
     # The rest of a gang that is partly bound.
     STRANDED = 0
-    # The first pod of a team that has no GPU, or has been given none for long.
+    # The first pod of a team that has no GPU, or has been given none for long; or one that has idled.
     UNSERVED = 1
     USUAL = 2
 
@@ -101,6 +104,8 @@ class Order:
         self._tier = np.array([Tier.USUAL if pod.slowest is None else Tier.STRANDED for pod in pods])
         if len(self._teams) > 1:
             self._share_out(priority, team, holdable & (fair < np.inf), fair, scale)
+            has_idled = np.array([pod.idled for pod in pods]) > IDLED_SHARE * run
+            self._tier[has_idled] = np.minimum(self._tier[has_idled], Tier.UNSERVED)
         # Those that had nowhere to go come last, and ties go to the older and then to the earlier key.
         keys = np.array([pod.key for pod in pods]).argsort().argsort()
         columns = keys, self._created, self._own, self._length, self._tier, -priority, run == np.inf
@@ -144,12 +149,16 @@ class Order:
         """For each pod, the mean run of the younger jobs that have started on its nodes; inf if none has."""
         scale, oldest = np.full(len(self.pods), np.inf), self._created.min(initial=np.inf)
         starts = self._snapshot.starts.latest
-        if not (younger := [(each.created, each.row, each.seconds) for each in starts if each.created > oldest]):
+        if not (
+            younger := [(each.created, each.row, each.seconds) for each in starts if each.created > oldest]
+        ):
             return scale
         created, rows, seconds = np.array(sorted(younger)).T
         # A job of unknown length counts for as long as it has existed.
         seconds = np.where(seconds < np.inf, seconds, self._now - created)
-        seconds = np.clip(seconds, 1e-3, LONGEST_PASSER * np.sort(seconds)[(len(seconds) - 1) * 9 // 10] + 1e-3)
+        seconds = np.clip(
+            seconds, 1e-3, LONGEST_PASSER * np.sort(seconds)[(len(seconds) - 1) * 9 // 10] + 1e-3
+        )
         alike: dict[Nodes, list[int]] = {}
         for index, pod in enumerate(self.pods):
             alike.setdefault(pod.reach, []).append(index)

@@ -175,7 +175,10 @@ class _Play:
 
     def _try(self, snapshot: Snapshot, plans: Plans, pod: PendingPod) -> bool:
         offered = snapshot.open_to(pod)
-        if not offered.any() or not (passed := decide(snapshot, plans, pod, offered, self._now).passed).any():
+        is_asked = pod.ours and offered.any()
+        if not (
+            passed := decide(snapshot, plans, pod, offered, self._now).passed if is_asked else offered
+        ).any():
             return False
         own = plans[pod.resource].booked.get(pod.key) if pod.resource in plans else None
         if pod.size == 1:

@@ -1,7 +1,7 @@
 """What each namespace's finished jobs say of its next ones, and how much GPU time it has used.
 
 A job that gives no length is guessed down a ladder: its series (see `series`), its family, then its
-namespace's jobs of that width. Lengths are in seconds on the reference card of `Estimator.pace`.
+namespace's jobs of that width, or else of any. Lengths are in seconds on the reference card of `Estimator.pace`.
 """
 
 import math
@@ -133,6 +133,7 @@ class Lengths:
         if not job.succeeded or job.seconds <= 0:
             return
         groups = {(namespace, family, gpus): FAMILY_JOBS, (namespace, "", gpus): GROUP_JOBS}
+        groups[namespace, "", 0] = GROUP_JOBS
         for group, most in (groups | {_EVERY_JOB: GROUP_JOBS}).items():
             _keep(self.samples, group, (*self.samples.get(group, ()), job.seconds / job.pace)[-most:], None)
         if len(self.samples) > MOST_GROUPS:
@@ -155,8 +156,9 @@ class Lengths:
         )
         if own and own.sigma <= MOST_FAMILY_SIGMA:
             return own
-        if len(wider := self.samples.get((kind.namespace, "", kind.gpus), ())) >= FEWEST_JOBS:
-            return _guess(wider, Rung.NAMESPACE)
+        for width in (kind.gpus, 0):
+            if len(wider := self.samples.get((kind.namespace, "", width), ())) >= FEWEST_JOBS:
+                return _guess(wider, Rung.NAMESPACE)
         if len(every := self.samples.get(_EVERY_JOB, ())) >= FEWEST_JOBS:
             return own or _guess(every, Rung.CLUSTER)
         return own or Length(NOMINAL_S, Rung.NONE)
