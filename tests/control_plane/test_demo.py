@@ -34,27 +34,20 @@ def unpacked_wheel_without_torch(folder):
     return folder
 
 
-def test_the_reference_jobs_go_where_they_finish_first_and_this_machine_is_measured(tmp_path):
-    demo = subprocess.run(DEMO, env=os.environ | {"TMPDIR": str(tmp_path)}, capture_output=True, text=True)
-
+def test_the_lab_gains_by_a_label_and_annotated_jobs_go_where_they_finish_first(tmp_path):
+    settings = {"TMPDIR": str(tmp_path), "COLUMNS": "80"}
+    demo = subprocess.run(DEMO, env=os.environ | settings, capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
-    placed = placements(demo.stdout)
-    assert placed[:5] == [
-        ("rtx4090", "50.2"),
-        ("miner", "1,057.2"),
-        ("rtx4090", "399.0"),
-        ("miner", "342.5"),
-        ("miner", "93.9"),
-    ]
-    assert placed[5][0] == "rtx4090"
-    patient = " ".join(demo.stdout.partition("6. ")[2].partition("7. ")[0].split())
-    assert "a Job with a PersistentVolumeClaim and a PriorityClass" in patient and "; held for" in patient
-    assert placed[6][0] == "this-machine"
-    assert "Event: rtx4090 in 50 s: load 11" in demo.stdout
-    assert re.search(r"nearly-done\S* +running +1 +rtx4090 .* patient\S* +held +1 +rtx4090 ", patient)
-    assert re.search(r"IDLE GPUS.* \d +miner ", patient)
-    report = " ".join(demo.stdout.partition("$ firstdone report")[2].split())
-    assert "2 finished GPU pods" in report and "with 1 pod held" in report and "In plan mode: " in report
+    teams = re.findall(r"^ +([a-z ]+?) +([\d.]+) s █* +([\d.]+) s █* +\d+% \w+ *$", demo.stdout, re.MULTILINE)
+    assert [name for name, *_ in teams] == ["vision", "language", "speech", "robotics", "all jobs"]
+    words = " ".join(demo.stdout.split())
+    assert re.search(r"Forecast: .*start.* It started on \w+ [\d.]+ s later", words)
+    assert placements(demo.stdout)[:3] == [("rtx4090", "50.2"), ("miner", "1,057.2"), ("miner", "93.9")]
+    assert [node for node, _ in placements(demo.stdout)[3:]] == ["rtx4090", "this-machine"]
+    assert (
+        "Event: rtx4090 in 50 s: load 11" in words
+        and "; held for" in words.partition("Waiting for a busy")[2]
+    )
     assert not processes_naming(tmp_path) and not list(tmp_path.glob("firstdone-*"))
 
 

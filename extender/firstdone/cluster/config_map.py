@@ -109,8 +109,6 @@ HISTORY = Store(history.CONFIG_MAP, history.DATA_KEY, "binaryData")
 # Kubernetes' `view` role may read it. A Deployment's arguments say only how an extender is meant to run.
 SETTINGS = Store("firstdone-settings", "settings.json")
 
-fetch_history = HISTORY.fetch
-
 
 def _call(api: Api, method: str, name: str, body: Document | None = None) -> Stored:
     path = f"/api/v1/namespaces/{api.home}/configmaps/{name}".removesuffix("/")

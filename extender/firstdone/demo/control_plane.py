@@ -66,17 +66,13 @@ class ControlPlane:
 
     def start_controllers(self, *names: str) -> Child:
         """These of kube-controller-manager's, such as `job-controller`. They begin work within seconds."""
-        return self.nursery.start(
-            "kube-controller-manager",
-            [
-                self.programs / "kube-controller-manager",
-                f"--kubeconfig={self.kubeconfig}",
-                f"--controllers={','.join(names)}",
-                f"--flex-volume-plugin-dir={self.nursery.folder / 'plugins'}",
-                "--leader-elect=false",
-                "--secure-port=0",
-            ],
-        )
+        plugins = f"--flex-volume-plugin-dir={self.nursery.folder / 'plugins'}"
+        return self.start_client("kube-controller-manager", f"--controllers={','.join(names)}", plugins)
+
+    def start_client(self, program: str, *flags: str) -> Child:
+        """One of the control plane's own programs, such as the stock `kube-scheduler`."""
+        alone = f"--kubeconfig={self.kubeconfig}", "--leader-elect=false", "--secure-port=0"
+        return self.nursery.start(program, [self.programs / program, *alone, *flags])
 
     def issue_token(self, service_account: str, *, namespace: str, pod: str | None = None) -> str:
         """A token that is bound to a pod also names that pod's node."""

@@ -1,11 +1,13 @@
 """The demo's nodes and jobs.
 
-The two GPU machines carry the figures that Ariaki measured on them and published in October 2026.
+The lab is made up. The two machines after it carry the figures that Ariaki measured on them and published in
+October 2026.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from firstdone.demo.dict_api import Object
+from firstdone.demo.lab import Job
 from firstdone.kube import keys
 
 THIS_MACHINE = "this-machine"
@@ -15,147 +17,92 @@ def _prefixed(values: dict[str, str]) -> dict[str, str]:
     return {keys.PREFIX + key: value for key, value in values.items()}
 
 
-def _node(name: str, *, gpus: int, figures: dict[str, str]) -> Object:
-    resources = {"cpu": "16", "memory": "64Gi", "pods": "110", keys.GPU_RESOURCE: str(gpus)}
-    return {
-        "kind": "Node",
-        "metadata": {"name": name, "annotations": _prefixed(figures)},
-        "status": {"capacity": resources},
-    }
+def _node(name: str, *, gpus: int, **metadata: dict[str, str]) -> Object:
+    resources = {"cpu": "64", "memory": "64Gi", "pods": "110", keys.GPU_RESOURCE: str(gpus)}
+    return {"kind": "Node", "metadata": {"name": name, **metadata}, "status": {"capacity": resources}}
 
 
-REFERENCE_NODES = (
-    _node(
-        "rtx4090",
-        gpus=1,
-        figures={
-            "gpu": "NVIDIA GeForce RTX 4090",
-            "gpu-memory": "24Gi",
-            "link-speed": "26.36GB/s",
-            "warm-load-speed": "4.91GB/s",
-            "cold-load-speed": "1.88GB/s",
-            "decode-speed": "9b=129",
-        },
-    ),
-    _node(
-        "miner",
-        gpus=3,
-        figures={
-            "gpu-memory": "64Gi",
-            "link-speed": "1.69GB/s",
-            "warm-load-speed": "1.43GB/s",
-            "cold-load-speed": "0.72GB/s",
-            "decode-speed": "9b=146",
-        },
-    ),
-)
+# By node: its card, its GPUs, and how many times as long as on an A100 the lab's jobs take there.
+LAB_CARDS = {
+    "h100": ("NVIDIA-H100-80GB-HBM3", 4, 0.55),
+    "a100": ("NVIDIA-A100-SXM4-80GB", 8, 1.0),
+    "l4": ("NVIDIA-L4", 8, 3.5),
+}
+LAB_NODES = [
+    _node(name, gpus=gpus, labels={"nvidia.com/gpu.product": card})
+    for name, (card, gpus, _) in LAB_CARDS.items()
+]
 
 
-CLAIM, PRIORITY_CLASS = "results", "batch"
-_SHARED = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
-# What a job of a real cluster has beside it. No server is there: the pods are never run.
-SURROUNDINGS: tuple[Object, ...] = (
-    {"kind": "PriorityClass", "metadata": {"name": PRIORITY_CLASS}, "value": 1000},
-    {
-        "kind": "PersistentVolume",
-        "metadata": {"name": CLAIM},
-        "spec": _SHARED | {"capacity": {"storage": "1Ti"}, "nfs": {"server": "nfs.example.com", "path": "/"}},
-    },
-    {
-        "kind": "PersistentVolumeClaim",
-        "metadata": {"name": CLAIM},
-        "spec": _SHARED | {"resources": {"requests": {"storage": "1Ti"}}},
-    },
-)
-CONTROLLERS = ("daemonset-controller", "job-controller", "persistentvolume-binder-controller")
+def _jobs(team: str, program: str, *, seconds: float, arrivals: list[float]) -> list[Job]:
+    by_node = {name: seconds * pace for name, (*_, pace) in LAB_CARDS.items()}
+    return [
+        Job(team, f"{program}-{number}", f"python {program}.py --seed {number}", 1, arrives, by_node)
+        for number, arrives in enumerate(arrivals, start=1)
+    ]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Example:
-    """A job that the demo submits, and what its placement shows."""
+LAB_JOBS = [
+    # Three trials, and then the rest of the sweep.
+    *_jobs("vision", "trial", seconds=4, arrivals=[0, 0.02, 0.04, *(3.5 + n / 50 for n in range(18))]),
+    *_jobs("language", "tune", seconds=4, arrivals=[0.2, 0.22, 0.24]),
+    *_jobs("speech", "evaluate", seconds=2, arrivals=[0.4, 0.42, 0.44]),
+    *_jobs("robotics", "learn", seconds=3, arrivals=[0.6, 0.62, 0.64]),
+]
+TEAMS = list(dict.fromkeys(job.team for job in LAB_JOBS))
+
+_RTX4090 = {
+    "gpu": "NVIDIA GeForce RTX 4090",
+    "gpu-memory": "24Gi",
+    "link-speed": "26.36GB/s",
+    "warm-load-speed": "4.91GB/s",
+    "cold-load-speed": "1.88GB/s",
+    "decode-speed": "129",
+}
+_MINER = {
+    "gpu-memory": "64Gi",
+    "link-speed": "1.69GB/s",
+    "warm-load-speed": "1.43GB/s",
+    "cold-load-speed": "0.72GB/s",
+    "decode-speed": "146",
+}
+REFERENCE_NODES = [
+    _node("rtx4090", gpus=1, annotations=_prefixed(_RTX4090)),
+    _node("miner", gpus=3, annotations=_prefixed(_MINER)),
+]
+
+
+class Example(NamedTuple):
+    """A job with the two annotations, and what its placement shows."""
 
     name: str
-    annotations: dict[str, str]
+    size: str
+    tokens: str
     lesson: str = ""
     gpus: int = 1
-    prefers: str | None = None
     # A job that is still running when this one arrives.
     behind: "Example | None" = None
-    # A batch Job with the claim and the PriorityClass, and not a bare pod.
-    is_batch: bool = False
-
-    def manifest(self) -> Object:
-        pod = self.pod()
-        if not self.is_batch:
-            return pod
-        template = {"metadata": pod["metadata"], "spec": pod["spec"]}
-        return {"kind": "Job", "metadata": {"name": self.name}, "spec": {"template": template}}
 
     def pod(self) -> Object:
-        container = {
-            "name": "main",
-            "image": "model",
-            "resources": {"limits": {keys.GPU_RESOURCE: self.gpus}},
-        }
-        spec: Object = {
-            "schedulerName": keys.SCHEDULER_NAME,
-            "restartPolicy": "Never",
-            "containers": [container],
-        }
-        if self.prefers:
-            named = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [self.prefers]}]}
-            preferences = [{"weight": 100, "preference": named}]
-            spec["affinity"] = {
-                "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferences}
-            }
-        if self.is_batch:
-            spec["priorityClassName"] = PRIORITY_CLASS
-            spec["volumes"] = [{"name": CLAIM, "persistentVolumeClaim": {"claimName": CLAIM}}]
-        metadata = {
-            "name": self.name,
-            "labels": {"job": self.name},
-            "annotations": _prefixed(self.annotations),
-        }
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+        pod = Job("default", self.name, "python generate.py", self.gpus, 0, {}).pod()
+        pod["metadata"]["annotations"] = _prefixed({"model-size": self.size, "tokens": self.tokens})
+        pod["spec"]["schedulerName"] = keys.SCHEDULER_NAME
+        return pod
 
 
-def _work(size: str, tokens: str) -> dict[str, str]:
-    return {"model": "9b", "model-size": size, "tokens": tokens}
+GPU_JOBS = [
+    Example("short", "20Gi", "5k", "A short job is won by loading fast"),
+    Example("long", "20Gi", "150k", "A long job is won by generating fast"),
+    Example("big", "40Gi", "5k", "A model never goes where it cannot fit"),
+    Example(
+        "patient",
+        "12Gi",
+        "100",
+        "Waiting for a busy GPU can beat starting on a free one",
+        behind=Example("nearly-done", "4Gi", "100"),
+    ),
+]
+CPU_JOB = Example("cpu", "1Gi", "200", "A measured node outranks a guess: this job asks for no GPU", gpus=0)
 
-
-GPU_JOBS = (
-    Example(name="short", lesson="A short job is won by loading fast", annotations=_work("20Gi", "5k")),
-    Example(
-        name="long",
-        lesson="A long job is won by decoding fast, whatever the pod prefers",
-        annotations=_work("20Gi", "150k"),
-        prefers="rtx4090",
-    ),
-    Example(
-        name="tie",
-        lesson="Within 10% it is a tie, and the pod's preference decides",
-        annotations=_work("20Gi", "50k"),
-        prefers="rtx4090",
-    ),
-    Example(
-        name="no-size",
-        lesson="With no size, only decoding counts",
-        annotations={"model": "9b", "tokens": "50k"},
-    ),
-    Example(name="big", lesson="A model never goes where it cannot fit", annotations=_work("40Gi", "5k")),
-    Example(
-        name="patient",
-        lesson="Waiting for a busy GPU can beat starting on a free one",
-        annotations=_work("12Gi", "100"),
-        behind=Example(name="nearly-done", annotations=_work("4Gi", "100"), is_batch=True),
-        is_batch=True,
-    ),
-)
-CPU_JOB = Example(
-    name="cpu",
-    lesson="With nothing declared, the probe's measurements give the estimate",
-    annotations={"model-size": "1Gi", "tokens": "200"},
-    gpus=0,
-)
 # Written to a file for whoever keeps the cluster running.
-YOUR_JOB = Example(name="mine", annotations=_work("20Gi", "8k"))
+YOUR_JOB = Example("mine", "20Gi", "8k")

@@ -11,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from firstdone.demo.dict_api import Object
-from firstdone.demo.scenario import Example
-from firstdone.demo.tour import Placement
+from firstdone.demo.lab import Run, mean_completion
+from firstdone.demo.scenario import LAB_CARDS, TEAMS, THIS_MACHINE, Example
 from firstdone.estimate.seconds import Source
 from firstdone.explain.node_results import NodeResult
 from firstdone.formats.profile import Figure
@@ -22,7 +22,7 @@ from firstdone.kube.units import rounded
 from firstdone.workload.node import Node, read_node
 
 # With the other columns, this fits a terminal of 80.
-BAR_WIDTH = 32
+BAR_WIDTH, TEAM_BAR_WIDTH = 32, 14
 # Each term has its own shade, so that the bars read without colour too.
 _SHADES = {"wait": ("·", "red"), "load": ("▒", "cyan"), "decode": ("█", "green")}
 _OTHER_TERMS = ("░", "yellow")
@@ -34,56 +34,72 @@ class Screen:
 
     def __init__(self) -> None:
         self.console = Console(markup=False, highlight=False, emoji=False)
-        self._refusals: set[tuple[str, str]] = set()
 
     def title(self, version: str) -> None:
+        self.console.print("firstdone sends each GPU job to where it will finish first.", style="bold")
         self.console.print(
-            "firstdone sends each GPU pod to the node where it will finish first.", style="bold"
-        )
-        self.console.print(
-            f"This is a real Kubernetes {version} control plane on loopback, with the scheduler and the "
-            "extender that a cluster would get. Its nodes have no kubelet, so pods are placed but never run."
+            f"This is a real Kubernetes {version} control plane on this machine. Its GPUs are pretend: "
+            "a job is really scheduled, and then only holds its GPU for a set time."
         )
 
+    def lab(self, before: Sequence[Run], after: Sequence[Run]) -> None:
+        self._heading(Text("1. Label a namespace, and change no manifest", "bold"))
+        fleet = ", ".join(f"{gpus} × {name.upper()}" for name, (_, gpus, _) in LAB_CARDS.items())
+        scene = f"Four made-up teams share {fleet}. Their {len(before)} jobs, of a few seconds each,"
+        self._indented(Text(f"{scene} ran once with Kubernetes alone, and once after:"))
+        self._command(f"kubectl label namespace {TEAMS[0]} {keys.SCHEDULE}=true   # and so on")
+        means = {team: [mean_completion(runs, team) for runs in (before, after)] for team in (*TEAMS, None)}
+        longest = max(map(max, means.values()))
+        table = Table(
+            "mean time to finish", "Kubernetes alone", "with firstdone", "", box=None, pad_edge=False
+        )
+        for team, (old, new) in means.items():
+            bars = (
+                Text.assemble(f"{seconds:4.1f} s ", ("█" * round(seconds / longest * TEAM_BAR_WIDTH), colour))
+                for seconds, colour in ((old, "red"), (new, "green"))
+            )
+            change = f"{abs(new / old - 1):4.0%} {'less' if new < old else 'more'}"
+            table.add_row(team or "all jobs", *bars, change, style="" if team else "bold")
+        self.console.print()
+        self._indented(table)
+
+    def forecast(self, run: Run, told: float, message: str) -> None:
+        self._heading(Text("2. A job that waits is told when it will run", "bold"))
+        self._command(f"kubectl describe pod {run.job.name} -n {run.job.team}")
+        self.event("Forecast", message)
+        waited, took = run.start - told, run.end - told
+        self._indented(Text(f"It started on {run.node} {waited:.1f} s later, and ended after {took:.1f} s."))
+
     def nodes(self, nodes: Sequence[Object], *, not_measured: str | None) -> None:
-        self._heading(Text("The nodes", "bold"))
-        table = Table("node", "hardware", "cold load", "decoding", "figures", box=None, pad_edge=False)
+        self._heading(Text("3. With two annotations, a job's time on each node is known beforehand", "bold"))
+        table = Table("node", "hardware", "loads at", "generates at", "figures", box=None, pad_edge=False)
         for node in nodes:
             table.add_row(*_node_row(read_node(msgspec.convert(node, NodeObject))))
         self._indented(table)
         if not_measured:
             self._indented(Text(f"This machine is not measured: {not_measured}.", "yellow"))
-
-    def outcome(self, number: int, outcome: Placement) -> None:
-        self._heading(Text(f"{number}. {outcome.job.lesson}", "bold"))
-        self._indented(Text(_request(outcome.job), "dim"))
-        longest = max(prospect.total for prospect in outcome.prospects if prospect.reason is None)
-        table = Table.grid(padding=(0, 2))
-        for prospect in outcome.prospects:
-            chosen = prospect.name == outcome.node
-            name = Text(f"{'→' if chosen else ' '} {prospect.name:<12}", "bold" if chosen else "")
-            if prospect.reason is None:
-                table.add_row(name, _bar(prospect, longest) + _figures(prospect, style=name.style))
-            # Why a node is out is worth reading once.
-            elif (prospect.name, prospect.reason) not in self._refusals:
-                self._refusals.add((prospect.name, prospect.reason))
-                table.add_row(name, Text(f"out: {prospect.reason}", "dim"))
-        self._indented(table)
-        for message in outcome.events:
-            self._indented(Text.assemble(("Event: ", "dim"), message))
-
-    def output(self, heading: str, command: str, printed: RenderableType, *, note: str = "") -> None:
-        """What one of firstdone's commands says of the demo's cluster."""
-        self._heading(Text(heading, "bold"))
-        if note:
-            self._indented(Text(note, "dim"))
-        self._indented(Text(f"$ firstdone {command}", "dim"))
-        self._indented(printed)
-
-    def legend(self) -> None:
         shades = [Text.assemble((shade * 3, colour), f" {term}") for term, (shade, colour) in _SHADES.items()]
         self.console.print()
-        self._indented(Text("   ").join([*shades, Text("→ where kube-scheduler bound the pod")]))
+        self._indented(Text("   ").join([*shades, Text("→ where the job went")]))
+
+    def placement(self, job: Example, expected: Sequence[NodeResult], node: str, message: str) -> None:
+        self.console.print()
+        self._indented(Text(job.lesson, "bold"))
+        self._indented(
+            Text(f"{keys.PREFIX}model-size: {job.size}   {keys.PREFIX}tokens: {job.tokens}", "dim")
+        )
+        longest = max(each.total for each in expected if each.reason is None)
+        table = Table.grid(padding=(0, 2))
+        for each in (each for each in expected if not job.gpus or each.name != THIS_MACHINE):
+            name = Text(
+                f"{'→' if each.name == node else ' '} {each.name:<12}", "bold" if each.name == node else ""
+            )
+            if each.reason is None:
+                table.add_row(name, _bar(each, longest) + _figures(each, style=name.style))
+            else:
+                table.add_row(name, Text(f"out: {each.reason}", "dim"))
+        self._indented(table)
+        self.event("Event", message)
 
     def invitation(self, *, kubeconfig: Path, programs: Path, pod_file: Path) -> None:
         self._heading(Text("The cluster is yours until Ctrl-C. In another terminal:", "bold"))
@@ -91,7 +107,7 @@ class Screen:
             f"export KUBECONFIG={kubeconfig} PATH={programs}:$PATH",
             f"kubectl apply -f {pod_file}",
             "kubectl describe pod short",
-            "firstdone explain --model 9b --model-size 20Gi --tokens 30k",
+            "firstdone explain --model-size 20Gi --tokens 30k",
             "firstdone nodes",
             "firstdone queue",
             "firstdone doctor",
@@ -99,12 +115,15 @@ class Screen:
             self.console.print(" " * _INDENT + command, soft_wrap=True)
         self._heading(Text("New Events appear here. A pod keeps its GPU until you delete it.", "dim"))
 
-    def event(self, pod: str, message: str) -> None:
-        self._indented(Text.assemble((f"{pod}: ", "bold"), message))
+    def event(self, label: str, message: str) -> None:
+        self._indented(Text.assemble((f"{label}: ", "dim"), message))
 
     def farewell(self, *, kept: bool) -> None:
         hint = "" if kept else " To play with it, run: firstdone demo --keep"
         self._heading(Text(f"The cluster is gone.{hint}", "dim"))
+
+    def _command(self, line: str) -> None:
+        self._indented(Text(f"$ {line}", "cyan"))
 
     def _heading(self, text: Text) -> None:
         self.console.print()
@@ -122,8 +141,8 @@ def _node_row(node: Node) -> tuple[str, ...]:
     figures = node.declared
     assert figures.gpu_memory and figures.cold_load_speed
     hardware = f"{node.allocatable[keys.GPU_RESOURCE]:.0f} × {figures.gpu_memory / 2**30:.0f} GiB GPU"
-    rates = ", ".join(f"{model}: {rounded(rate)} tokens/s" for model, rate in figures.decode_speed.items())
-    return node.name, hardware, _speed(figures.cold_load_speed), rates, "declared"
+    (rate,) = figures.decode_speed.values()
+    return node.name, hardware, _speed(figures.cold_load_speed), f"{rounded(rate)} tokens/s", "declared"
 
 
 def _measured(figure: Figure | None) -> str:
@@ -134,27 +153,16 @@ def _speed(bytes_per_second: float) -> str:
     return f"{bytes_per_second / 1e9:.3g} GB/s"
 
 
-def _request(job: Example) -> str:
-    extras = (
-        "" if job.gpus else "asks for no GPU",
-        job.prefers and f"prefers {job.prefers}",
-        "a Job with a PersistentVolumeClaim and a PriorityClass" if job.is_batch else "",
-        "arrives just after another job" if job.behind else "",
-    )
-    annotations = ", ".join(f"{key}: {value}" for key, value in job.annotations.items())
-    return "; ".join([annotations, *filter(None, extras)])
-
-
-def _figures(prospect: NodeResult, *, style: StyleType) -> Text:
-    guessed = any(term.source == Source.GUESSED.word for term in prospect.terms.values())
+def _figures(result: NodeResult, *, style: StyleType) -> Text:
+    guessed = any(term.source == Source.GUESSED.word for term in result.terms.values())
     return Text.assemble(
-        (f" {prospect.total:>7,.1f} s  score {prospect.score:>2}", style),
+        (f" {result.total:>7,.1f} s", style),
         ("  guessed" if guessed else "", "yellow"),
     )
 
 
-def _bar(prospect: NodeResult, longest: float) -> Text:
-    terms = {"wait": prospect.wait} | {name: term.seconds for name, term in prospect.terms.items()}
+def _bar(result: NodeResult, longest: float) -> Text:
+    terms = {"wait": result.wait} | {name: term.seconds for name, term in result.terms.items()}
     bar, elapsed = Text(), 0.0
     for name, seconds in terms.items():
         elapsed += seconds

@@ -1,23 +1,29 @@
-"""Submits the demo's jobs to the real scheduler, and follows what becomes of them."""
+"""The demo: a lab before and after its namespaces are labelled, and then jobs with the two annotations."""
 
+import json
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import msgspec
+import yaml
 
 from firstdone.cluster import contents
-from firstdone.demo import kubelet
+from firstdone.demo import kubelet, scenario
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.dict_api import DictApi, Object
+from firstdone.demo.installation import Installation
+from firstdone.demo.lab import Job, Run, run_jobs
 from firstdone.demo.patience import wait_until
-from firstdone.demo.scenario import CLAIM, SURROUNDINGS, Example
+from firstdone.demo.scenario import LAB_JOBS, TEAMS, Example
+from firstdone.demo.screen import Screen
+from firstdone.demo.this_machine import NotMeasuredError, measure_this_machine
 from firstdone.explain.node_results import NodeResult, explain
-from firstdone.formats.record import Record, read_record
+from firstdone.forecast import notice
+from firstdone.formats.record import read_record
 from firstdone.kube import keys
 from firstdone.kube.objects import PodObject
-from firstdone.kube.priorities import PriorityClasses
 from firstdone.scheduler.settings import Settings
 from firstdone.workload.pod import read_pod
 
@@ -27,66 +33,121 @@ _FOLLOW_S = 0.3
 _SCHEDULERS_REASONS = ("Scheduled", "FailedScheduling")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Placement:
-    """What became of one of the demo's jobs."""
+def take_tour(screen: Screen, *, version: str, keep: bool) -> None:
+    plane = ControlPlane(version=version)
+    screen.title(version)
+    nodes, examples, not_measured = list(scenario.REFERENCE_NODES), list(scenario.GPU_JOBS), None
+    # The pool is left last, since only the control plane's end cuts its work short.
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        with screen.console.status("Starting the control plane"):
+            api = stack.enter_context(plane).api
+            _open_lab(plane)
+        with screen.console.status("Running the lab's jobs with Kubernetes alone, and installing firstdone"):
+            running = pool.submit(list, run_jobs(api, LAB_JOBS))
+            try:
+                nodes.append(measure_this_machine())
+                examples.append(scenario.CPU_JOB)
+            except NotMeasuredError as reason:
+                not_measured = str(reason)
+            installation = Installation(plane)
+            installation.start_firstdone(leader_election=True, routing=True)
+            before: list[Run] = running.result()
+        with screen.console.status("Labelling the namespaces, and running the same jobs again"):
+            _clear_lab(api)
+            for team in TEAMS:
+                installation.route(team)
+            running = pool.submit(list, run_jobs(api, LAB_JOBS))
+            forecasts = _first_forecasts(api, until=running.done)
+        screen.lab(before, after := running.result())
+        if told := [run for run in after if run.job.name in forecasts]:
+            # The first that was told of a wait, however well that came true.
+            first = min(told, key=lambda run: (forecasts[run.job.name][0] > run.start - 1, run.submitted))
+            screen.forecast(first, *forecasts[first.job.name])
+        _clear_lab(api)
+        api.delete("Node")
+        screen.nodes([api.create(node) for node in nodes], not_measured=not_measured)
+        for example in examples:
+            _place(screen, api, example)
+        if keep:
+            _keep(screen, plane)
 
-    job: Example
-    # What firstdone expected of each node when the job arrived, best first.
-    prospects: list[NodeResult]
-    # Where kube-scheduler bound it.
-    node: str
-    events: list[str]
+
+def _open_lab(plane: ControlPlane) -> None:
+    plane.start_client("kube-scheduler")
+    for each in (*scenario.LAB_NODES, *({"kind": "Namespace", "metadata": {"name": t}} for t in TEAMS)):
+        plane.api.create(each)
+    # Or the time that it takes to start would count against it.
+    plane.api.create(Job("default", "first", "true", 0, 0, {}).pod())
+    wait_until(lambda: "nodeName" in plane.api.get("Pod", "first")["spec"], "the stock scheduler")
+    plane.api.delete("Pod", "first")
 
 
-def prepare(api: DictApi) -> None:
-    for each in SURROUNDINGS:
-        api.create(each)
+def _clear_lab(api: DictApi) -> None:
+    for team in TEAMS:
+        api.delete("Pod", namespace=team)
+
+
+def _first_forecasts(api: DictApi, *, until: Callable[[], bool]) -> dict[str, tuple[float, str]]:
+    """By pod: when it was made, and its words. A later one takes its place."""
+    first: dict[str, tuple[float, str]] = {}
+    while not until():
+        for event in api.list("Event", fields=f"reason={notice.REASON}"):
+            made = json.loads(event["metadata"]["annotations"][keys.FORECAST])["made"]
+            first.setdefault(event["involvedObject"]["name"], (made, event["message"]))
+        time.sleep(_FOLLOW_S)
+    return first
+
+
+def _place(screen: Screen, api: DictApi, example: Example) -> None:
+    """A job that is in the way runs for as long as was estimated. The others are ended once placed."""
+    if example.behind:
+        ahead, started = _bind(api, example.behind), time.time()
+        kubelet.start(api, ahead, started)
+    expected, pod = _expected(api, example), api.create(example.pod())
+    if example.behind:
+        seconds = read_record(ahead["metadata"]["annotations"][keys.ESTIMATE]).total_s
+        time.sleep(max(started + seconds - time.time(), 0))
+        kubelet.finish(api, ahead, started)
+    message = _event(api, example.name, "Estimated")
+    screen.placement(example, expected, api.get("Pod", example.name)["spec"]["nodeName"], message)
+    kubelet.finish(api, pod, time.time())
+
+
+def _bind(api: DictApi, example: Example) -> Object:
+    api.create(example.pod())
     wait_until(
-        lambda: api.get("PersistentVolumeClaim", CLAIM)["status"]["phase"] == "Bound", "the claim to bind"
+        lambda: keys.ESTIMATE in api.get("Pod", example.name)["metadata"]["annotations"], "an estimate"
+    )
+    return api.get("Pod", example.name)
+
+
+def _expected(api: DictApi, example: Example) -> list[NodeResult]:
+    """What `firstdone explain` would say of each node, best first."""
+    objects, now = contents.objects_in_cluster(api), time.time()
+    pod = read_pod(msgspec.convert(example.pod(), PodObject), now=now)
+    return explain(contents.build_cache(objects, Settings(), now), pod, now).nodes
+
+
+def _event(api: DictApi, pod: str, reason: str) -> str:
+    """The first with that reason."""
+    fields = f"involvedObject.name={pod},reason={reason}"
+    return str(
+        wait_until(lambda: api.list("Event", fields=fields), f"the {reason} Event on {pod}")[0]["message"]
     )
 
 
-class Tour:
-    """Runs the jobs one by one. Most end as soon as they are placed; those of a hold take their time."""
-
-    def __init__(self, plane: ControlPlane, *, during_hold: Callable[[], None]) -> None:
-        self._plane, self._api, self._during_hold = plane, plane.api, during_hold
-        # The first moment at which none of the GPU pods that took no time ended.
-        self.timed_from = 0
-        self._running: list[Callable[[], int]] = []
-
-    def run(self, job: Example) -> Placement:
-        """Submit the job, and wait until it is bound and explained."""
-        api = self._api
-        end_ahead = self._started(_submit(api, job.behind)) if job.behind else None
-        prospects, name = _prospects(self._plane, job), _submit(api, job)
-        if end_ahead:
-            wait_until(lambda: api.get("Pod", name)["status"].get("conditions"), f"the first try of {name}")
-            self._during_hold()
-            end_ahead()
-            self._running.append(self._started(name))
-        else:
-            _await_placement(api, name)
-            ended = kubelet.finish(api, name)
-            self.timed_from = ended + 1 if job.gpus else self.timed_from
-        node = api.get("Pod", name)["spec"]["nodeName"]
-        events = [event["message"] for event in _events(api) if event["involvedObject"]["name"] == name]
-        return Placement(job=job, prospects=prospects, node=node, events=events)
-
-    def wait_for_the_rest(self) -> None:
-        while self._running:
-            self._running.pop()()
-
-    def _started(self, name: str) -> Callable[[], int]:
-        """What ends the pod, once it has run for as long as was estimated."""
-        seconds = _await_placement(self._api, name).total_s
-        return partial(
-            kubelet.finish, self._api, name, started=kubelet.start(self._api, name), seconds=seconds
-        )
+def _keep(screen: Screen, plane: ControlPlane) -> None:
+    plane.start_controllers("daemonset-controller", "job-controller")
+    kubelet.register_scheduler(plane.api, scenario.THIS_MACHINE)
+    pod_file = plane.nursery.folder / "pod.yaml"
+    pod_file.write_text(yaml.safe_dump(scenario.YOUR_JOB.pod(), sort_keys=False))
+    with suppress(KeyboardInterrupt):
+        screen.invitation(kubeconfig=plane.kubeconfig, programs=plane.programs, pod_file=pod_file)
+        for pod, message in _follow(plane.api):
+            screen.event(pod, message)
 
 
-def follow(api: DictApi) -> Iterator[tuple[str, str]]:
+def _follow(api: DictApi) -> Iterator[tuple[str, str]]:
     """Yield the pod and the message of each new Event, for ever. Meanwhile, let deleted pods go."""
     seen = {event["metadata"]["uid"] for event in _events(api)}
     while True:
@@ -98,31 +159,6 @@ def follow(api: DictApi) -> Iterator[tuple[str, str]]:
         for metadata in (pod["metadata"] for pod in api.list("Pod")):
             if metadata.get("deletionGracePeriodSeconds"):
                 api.delete("Pod", metadata["name"], namespace=metadata["namespace"])
-
-
-def _submit(api: DictApi, job: Example) -> str:
-    """The name of its pod."""
-    api.create(job.manifest())
-    (pod,) = wait_until(lambda: api.list("Pod", labels=f"job={job.name}"), f"the pod of {job.name}")
-    return str(pod["metadata"]["name"])
-
-
-def _prospects(plane: ControlPlane, job: Example) -> list[NodeResult]:
-    objects, now = contents.objects_in_cluster(plane.api), time.time()
-    source = PriorityClasses(objects.priority_classes, ()).admit(msgspec.convert(job.pod(), PodObject))
-    pod = read_pod(source, now=now)
-    return explain(contents.build_cache(objects, Settings(), now), pod, now).nodes
-
-
-def _await_placement(api: DictApi, name: str) -> Record:
-    def placed() -> Record | None:
-        text = api.get("Pod", name)["metadata"]["annotations"].get(keys.ESTIMATE)
-        return read_record(text) if text else None
-
-    record = wait_until(placed, f"the scheduler to place {name}")
-    fields = f"involvedObject.name={name},reason=Estimated"
-    wait_until(lambda: api.list("Event", fields=fields), f"the Event on {name}")
-    return record
 
 
 def _events(api: DictApi) -> list[Object]:
