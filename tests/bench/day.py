@@ -1,0 +1,223 @@
+"""A lab's day with no annotations, compressed, on real kube-schedulers with and without firstdone.
+
+    python -m tests.bench.day [usual|flood] [SEED]
+
+Three like clusters get the same manifests at the same moments: one has only the stock scheduler, one has
+firstdone and labelled namespaces, and in the third firstdone may also read the pods' logs. They share no API
+server, so that firstdone learns nothing from the others' pods, and it begins the day knowing nothing.
+A day takes about four minutes. It exits 1 if firstdone gains nothing, or its extender logs an error.
+The jobs are those of `lab_day`.
+"""
+
+import json
+import re
+import ssl
+import sys
+import threading
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
+from urllib.parse import parse_qs, urlsplit
+
+import msgspec
+import numpy as np
+from tqdm import tqdm
+
+from firstdone.cluster.config_map import HISTORY
+from firstdone.controller.accuracy import Miss, misses
+from firstdone.demo.control_plane import ControlPlane
+from firstdone.demo.installation import Installation
+from firstdone.demo.lab import mean_completion, run_jobs
+from firstdone.demo.patience import wait_until
+from firstdone.demo.processes import LOOPBACK
+from firstdone.forecast.notice import REASON, Notice
+from firstdone.kube.client import ApiError
+from firstdone.kube.keys import FORECAST
+from tests.bench.lab_day import TEAMS, make_day, make_nodes
+from tests.control_plane.checkout import ROOT
+
+# Any shorter, and Kubernetes' whole seconds would be too coarse to time the jobs.
+HOUR_S = 12
+STOCK, PLAIN, LOGGED = "Kubernetes alone", "firstdone", "firstdone, reading logs"
+# A job loads its data before its bar begins, and saves after it is full.
+LOADING, SAVING, STEPS = 0.08, 0.02, 100
+# A pod that starts sooner has hardly a start to forecast.
+WAITED_S = 2
+# A log is read every 2 s at most, and a pace needs 4 s, so a shorter run cannot show its progress by half.
+LONG_S = 15
+
+
+def log_of(run, now):
+    """What tqdm has written with TQDM_POSITION=-1. A job that will crash gives no sign of it."""
+    length = (run.end - run.start) * (4 if run.job.exit_code else 1)
+    step = length * (1 - LOADING - SAVING) / STEPS
+    done = min(int((now - run.start - LOADING * length) // step), STEPS)
+    return ["Loading the data\n", *(tqdm.format_meter(n, STEPS, n * step) + "\n" for n in range(done + 1))]
+
+
+@contextmanager
+def serving_logs(plane, runs):
+    """The port of a stand-in for the kubelets, from which the API server fetches pods' logs."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            url = urlsplit(self.path)
+            run, tail = runs.get(url.path.split("/")[3]), int(parse_qs(url.query).get("tailLines", [0])[0])
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write("".join(log_of(run, time.time())[-tail:] if run else ()).encode())
+
+        def log_message(self, *_):
+            pass
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(plane.certificate, plane.certificate.with_suffix(".key"))
+    with ThreadingHTTPServer((LOOPBACK, 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()
+
+
+class Cluster:
+    """One of the three, ready for its first job."""
+
+    def __init__(self, name, stack):
+        self.name, self.runs, self.extender = name, {}, None
+        # By pod: each forecast that its Event has given.
+        self.notices = defaultdict(list)
+        self.plane = plane = stack.enter_context(ControlPlane())
+        kubelet = {
+            "addresses": [{"type": "InternalIP", "address": LOOPBACK}],
+            "daemonEndpoints": {
+                "kubeletEndpoint": {"Port": stack.enter_context(serving_logs(plane, self.runs))}
+            },
+        }
+        for node in make_nodes(status=kubelet):
+            plane.api.create(node)
+        for team in TEAMS:
+            plane.api.create({"kind": "Namespace", "metadata": {"name": team}})
+        plane.start_client("kube-scheduler")
+        if name == STOCK:
+            return
+        installation = Installation(plane)
+        self.extender = installation.start_firstdone(leader_election=True, routing=True)
+        for team in TEAMS:
+            installation.route(team)
+            if name == LOGGED:
+                plane.kubectl("apply", "--validate=false", "-n", team, "-f", ROOT / "deploy/progress.yaml")
+
+    def run(self, jobs):
+        threading.Thread(target=self._follow_forecasts, daemon=True).start()
+        for run in run_jobs(self.plane.api, jobs):
+            self.runs[run.job.name] = run
+        assert len(self.runs) == len(jobs), f"the watch of {self.name} ended early"
+        if self.extender:
+            wait_until(lambda: len(self.history()) == len(jobs), "the history of every pod")
+
+    def _follow_forecasts(self):
+        query = {"watch": "true", "fieldSelector": f"reason={REASON}"}
+        # The watch ends with the control plane.
+        with suppress(ApiError):
+            for line in chain.from_iterable(
+                self.plane.api.stream("/api/v1/events", query=query, timeout=600)
+            ):
+                event = json.loads(line)["object"]
+                notice = msgspec.json.decode(event["metadata"]["annotations"][FORECAST], type=Notice)
+                self.notices[event["involvedObject"]["name"]].append(notice)
+
+    def first_misses(self, moment):
+        """For each pod with such a moment: how far off its first forecast was, or None if it had none."""
+        for pod in self.history():
+            run = self.runs[pod.name]
+            if run.start - run.submitted >= WAITED_S if moment == "start" else not run.job.exit_code:
+                was_told = pod.forecast and (moment == "end" or pod.forecast.start > pod.forecast.made)
+                yield next((miss for miss in misses(pod) if was_told and miss.moment == moment), None)
+
+    def halfway_misses(self):
+        """The same for the end that its Event gave when it was half done."""
+        for run in self.runs.values():
+            if run.end - run.start >= LONG_S and not run.job.exit_code:
+                half = (run.start + run.end) / 2
+                told = [each.end for each in self.notices[run.job.name] if each.made <= half]
+                end = told[-1] if told else None
+                off = end and abs(end.at - run.end)
+                yield end and Miss("end", off, off / (run.end - half), end.low - 1 <= run.end <= end.high + 1)
+
+    def history(self):
+        return HISTORY.fetch(self.plane.api).history().pods
+
+    def errors(self):
+        return re.findall(r".* ERROR .*", self.extender.child.log()) if self.extender else []
+
+
+def handovers(runs):
+    """Of the pods that were waiting when the last job to leave their node ended."""
+    freed = [
+        max((e.end for e in runs if e.node == run.node and e.end <= run.start), default=0) for run in runs
+    ]
+    return [run.start - at for run, at in zip(runs, freed, strict=True) if run.submitted < at]
+
+
+def show(name, cells):
+    print(f"{name:40}", *(f"{cell:>9}" for cell in cells))
+
+
+def show_gains(clusters):
+    """Returns the least gain for all jobs."""
+    teams, runs = [None, *TEAMS], clusters[0].runs.values()
+    means = [[mean_completion(each.runs.values(), team) for team in teams] for each in clusters]
+    show("Minutes from submission to end, mean", ["all", *TEAMS])
+    show("jobs", [sum(team in (None, run.job.team) for run in runs) for team in teams])
+    for cluster, row in zip(clusters, means, strict=True):
+        show(cluster.name, [f"{seconds / HOUR_S * 60:.0f}" for seconds in row])
+    gains = np.divide(means[0], means[1:])
+    for cluster, row in zip(clusters[1:], gains, strict=True):
+        show(f"gain of {cluster.name}", [f"{gain:.2f}" for gain in row])
+    print("\nReal seconds from a GPU coming free to its next pod. If long, the machine is too busy.")
+    show("", ["median", "p90"])
+    for cluster in clusters:
+        show(
+            cluster.name,
+            [f"{each:.2f}" for each in np.quantile(handovers(cluster.runs.values()), [0.5, 0.9])],
+        )
+    return gains[:, 0].min()
+
+
+def show_forecasts(clusters):
+    print("\nForecasts. An error is a share of the time from then to the real moment.")
+    show("", ["pods", "forecast", "median", "in range"])
+    for label, find in {
+        f"first start, of waits of {WAITED_S} s": lambda cluster: cluster.first_misses("start"),
+        "first end": lambda cluster: cluster.first_misses("end"),
+        f"end halfway, of runs of {LONG_S} s": Cluster.halfway_misses,
+    }.items():
+        for cluster in clusters:
+            found = list(filter(None, asked := list(find(cluster))))
+            shares = np.median([each.share for each in found]), np.mean([each.in_range for each in found])
+            cells = [len(asked), len(found), *(f"{share:.0%}" for share in shares)]
+            show(label + (", with logs" if cluster.name == LOGGED else ""), cells)
+
+
+def main(kind="usual", seed=0):
+    if kind not in ("usual", "flood"):
+        return __doc__
+    jobs = make_day(int(seed), flood=kind == "flood", hour_s=HOUR_S)
+    with ExitStack() as stack:
+        clusters = [Cluster(name, stack) for name in (STOCK, PLAIN, LOGGED)]
+        pool = stack.enter_context(ThreadPoolExecutor(len(clusters)))
+        list(pool.map(lambda cluster: cluster.run(jobs), clusters))
+        least = show_gains(clusters)
+        show_forecasts(clusters[1:])
+        errors = [line for cluster in clusters for line in cluster.errors()]
+    print(*errors, sep="\n", end="")
+    return 0 if least > 1 and not errors else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
