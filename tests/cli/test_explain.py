@@ -173,14 +173,38 @@ class TestWhetherAPodIsPlanned:
     def test_a_jobs_own_settings_count(self, explain):
         ranks = {"env": [{"name": "MASTER_ADDR", "value": "j-0.j"}]}
         indexed = {"completionMode": "Indexed", "completions": 2, "parallelism": 2}
-        assert "gang" in self.asked(explain, self.job(container=ranks, **indexed))[1]
-        assert self.asked(explain, self.job(**indexed))[:2] == ([], "planned")
+        for container, gang in ((ranks, ["miner", "miner"]), (None, None)):
+            result = explain("-o", "json", manifest=self.job(container=container, **indexed), fleet=[miner()])
+            assert json.loads(result.stdout)["gang"] == gang
 
 
 def test_a_caller_described_by_flags_needs_no_gpu_beside_its_server(explain):
     fleet = [rtx4090(), running("server", "rtx4090", serves="9b")]
     result = explain("--model=9b", "--tokens=5k", "--reuse-server=true", "-o", "json", fleet=fleet)
     assert json.loads(result.stdout)["passed"] == ["rtx4090"]
+
+
+class TestWithNoAnnotations:
+    CARDS = tuple(
+        node(name, gpu=f"NVIDIA {card}") for name, card in (("l", "L4"), ("h", "H200"), ("a", "A40"))
+    )
+
+    def test_a_job_takes_the_fastest_free_gpu_and_has_no_seconds(self, explain):
+        found = json.loads(explain("-o", "json", fleet=self.CARDS, manifest=pod()).stdout)
+        assert found["passed"] == ["h"] and "fastest free GPU" in found["verdict"]
+        assert {value for each in found["nodes"] for key, value in each.items() if key[-2:] == "_s"} == {None}
+
+    def test_a_server_may_go_anywhere_and_no_node_is_favoured(self, explain):
+        server = pod(spec={"restartPolicy": "Always"}, container={"command": ["vllm", "serve", "org/m-1b"]})
+        found = json.loads(explain("-o", "json", fleet=self.CARDS, manifest=server).stdout)
+        assert len(found["passed"]) == 3 and len({each["score"] for each in found["nodes"]}) == 1
+
+
+def test_a_guess_at_the_task_is_said(explain):
+    assert "taken to generate its tokens" in explain(*FLAGS).stdout
+    assert (
+        "taken to generate" not in explain(*FLAGS, "--task=train", "--method=lora", "--recompute=true").stdout
+    )
 
 
 def test_what_was_inferred_is_shown(explain):
@@ -210,7 +234,7 @@ def test_a_bad_figure_on_a_node_is_a_warning_beside_clean_json(explain):
             },
             "move them to spec.template",
         ),
-        ([], {"manifest": pod()}, "leaves this pod alone"),
+        ([], {"manifest": pod(gpus=0)}, "leaves this pod alone"),
         ([], {}, "give a pod's name"),
         (["nobody"], {}, "no pod named 'nobody'"),
         ([*FLAGS, "--tie", "10"], {}, "such as 0.1 or 10%"),
@@ -235,12 +259,12 @@ def test_the_extender_imports_no_torch():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_it_shows_the_time_scale_and_the_max_wait_of_a_cron_job(explain):
+def test_it_shows_the_max_wait_by_the_jobs_own_length_or_its_cron_jobs_period(explain):
     template = {key: pod(tokens="20k")[key] for key in ("metadata", "spec")}
     spec = {"schedule": "*/30 * * * *", "jobTemplate": {"spec": {"template": template}}}
     cron_job = {"kind": "CronJob", "metadata": {"name": "often"}, "spec": spec}
     fleet = [FAST, SLOW, running("owner", "fast", tokens="120k", since=time.time())]
-    assert "Time scale: 10 min. Its max-wait is 6 h." in explain("--tokens=20k", fleet=fleet).stdout
+    assert "Its max-wait is 10 h." in explain("--tokens=200k", fleet=fleet).stdout
     found = json.loads(explain("-o", "json", fleet=fleet, manifest=cron_job).stdout)
-    assert (found["time_scale_s"], found["max_wait_s"]) == (pytest.approx(600), 180)
+    assert found["max_wait_s"] == 180
     assert "or write auto" in explain("--tokens=20k", "--default-max-wait=soon").stderr

@@ -7,9 +7,10 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from firstdone.cli import explain as command
 from firstdone.cli.main import app
-from firstdone.cluster import stored_settings
+from firstdone.cluster.config_map import SETTINGS
+from firstdone.cluster.stored_settings import settings_text
+from firstdone.explain import request
 from firstdone.forecast import completions
 from firstdone.scheduler.settings import Mode, Settings
 from tests import claims
@@ -28,7 +29,7 @@ PLACED = {
 
 @pytest.fixture
 def explain(tmp_path, monkeypatch):
-    monkeypatch.setattr(command, "time", SimpleNamespace(time=lambda: NOW))
+    monkeypatch.setattr(request, "time", SimpleNamespace(time=lambda: NOW))
 
     def run(*arguments, fleet=(FAST, SLOW), manifest=(), status=0):
         (tmp_path / "fleet").write_text(json.dumps(list(fleet)))
@@ -48,23 +49,32 @@ def of_job(name, **meta):
 
 
 @pytest.mark.parametrize(
-    ("document", "why"),
+    ("document", "gang", "why"),
     [
-        (workloads.job_set(EACH), None),
-        (workloads.job_set(EACH, replicas=2), "JobSet gang"),
-        (workloads.pytorch_job(EACH), None),
-        (workloads.pytorch_job(EACH, workers=1), "Kubeflow gang"),
-        (workloads.volcano_job(EACH), None),
-        (workloads.volcano_job(EACH, replicas=2), "Volcano gang"),
-        (workloads.workflow(EACH), None),
-        (workloads.ray_job(EACH), "not expected to end"),
-        (workloads.leader_worker_set(EACH), "not expected to end"),
+        (workloads.job_set(EACH), None, None),
+        (workloads.job_set(EACH, replicas=2), ["fast", "fast"], None),
+        (workloads.pytorch_job(EACH), None, None),
+        (workloads.pytorch_job(EACH, workers=1), ["fast", "fast"], None),
+        (workloads.volcano_job(EACH), None, None),
+        (workloads.volcano_job(EACH, replicas=2), ["fast", "fast"], None),
+        (workloads.workflow(EACH), None, None),
+        (workloads.ray_job(EACH), None, "not expected to end"),
+        (workloads.leader_worker_set(EACH), None, "not expected to end"),
     ],
 )
-def test_each_kind_is_ranked_and_is_planned_only_if_its_pods_would_be(explain, document, why):
-    found = explain(manifest=[document])
-    assert (found.nodes[0]["name"], found.nodes[0]["total_s"], found.job) == ("fast", 100, None)
+def test_each_kind_is_ranked_and_is_planned_only_if_its_pods_would_be(explain, document, gang, why):
+    found = explain(fleet=[node("fast", gpus=2, decode_speed="200"), SLOW], manifest=[document])
+    assert (found.passed[0], found.gang, found.job) == ("fast", gang, None)
     assert found.planned if why is None else why in found.unplanned_reason
+
+
+def test_a_gang_is_shown_once_with_its_nodes_and_the_wait_for_all_of_them(explain):
+    fleet = FAST, node("twin", decode_speed="200"), owner()
+    found = explain(
+        fleet=fleet, manifest=[workloads.pytorch_job(workloads.template(duration="1h"), workers=1)]
+    )
+    assert found.verdict == "Held. Its gang of 2 should start together on fast, twin, in about 20 s."
+    assert found.text.count(found.verdict) == 1 and "It is in one gang with" in found.text
 
 
 def test_no_workload_of_a_file_is_passed_over_in_silence(explain):
@@ -116,7 +126,7 @@ def test_a_pod_behind_one_of_unknown_length_is_told_from_one_that_no_node_can_ta
 
 
 def test_the_running_extenders_flags_are_used_unless_one_is_given(explain):
-    fleet = *BUSY, stored_settings.document_for(Settings(mode=Mode.SHADOW, max_wait=0), NOW)
+    fleet = *BUSY, SETTINGS.document(settings_text(Settings(mode=Mode.SHADOW, max_wait=0), NOW))
     found = explain("--tokens=20k", fleet=fleet)
     assert (found.planned, found.passed) == (False, ["slow"]) and "in shadow mode" in found.warnings
     assert explain("--tokens=20k", "--default-max-wait=1h", fleet=fleet).verdict.startswith("Held")
@@ -191,7 +201,7 @@ class TestPodsThatHaveRun:
 
     def test_a_failed_pod_is_not_and_one_with_no_annotations_still_has_its_story(self, explain):
         found = explain("job", fleet=[FAST, pod(on="fast", **self.ended("Failed", 1))])
-        assert (found.nodes, found.placement["expected"], found.placement["ran_s"]) == ([], None, 120)
+        assert (found.placement["expected"], found.placement["ran_s"]) == (None, 120)
         assert "It waited 20 s, and failed on fast after running for 2 min." in found.text
 
     def test_a_container_that_could_not_start_did_not_run_since_1970(self, explain):

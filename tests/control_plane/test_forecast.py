@@ -1,18 +1,75 @@
 """The forecast on a pod, and the commands with a tenant's rights, on a real API server and scheduler."""
 
+import json
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from firstdone.cli.main import app
 from firstdone.demo.patience import wait_until
 from tests.builders import pod
-from tests.control_plane.busy import fast, owner
-from tests.control_plane.observing import add_all, event_of, refusal_of
+from tests.control_plane.busy import fast, owner, slow
+from tests.control_plane.observing import add_all, metric
 
 
-def test_a_forecast_is_kept_current_and_never_makes_the_scheduler_retry_the_pod(api, start_firstdone):
-    add_all(api, start_firstdone(), fast(), owner(tokens=None, duration="1h"))
-    api.create(pod(duration="10m"))
-    refusal_of(api, "job", "Insufficient")
-    first, version = event_of(api, "job", "Forecast"), api.get("Pod", "job")["metadata"]["resourceVersion"]
-    assert "should start on fast in about 60 min" in first["message"]
+def tenant_of(plane, namespace):
+    """A kubeconfig whose context has that namespace, and no rights beyond its pods and Events."""
+    plane.kubectl("create", "namespace", namespace)
+    for words in (
+        "serviceaccount default",
+        "role reader --verb=get,list --resource=pods,events",
+        f"rolebinding reader --role=reader --serviceaccount={namespace}:default",
+    ):
+        plane.kubectl("create", *words.split(), f"--namespace={namespace}")
+    file = plane.kubeconfig_for(plane.issue_token("default", namespace=namespace))
+    config = yaml.safe_load(file.read_text())
+    config["contexts"][0]["context"]["namespace"] = namespace
+    file.write_text(yaml.safe_dump(config))
+    return file
+
+
+def run(kubeconfig, *words):
+    return CliRunner().invoke(app, [*words, f"--kubeconfig={kubeconfig}"])
+
+
+def as_json(kubeconfig, *words):
+    result = run(kubeconfig, *words, "-o", "json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def test_a_tenant_sees_a_forecast_that_is_kept_current_and_costs_no_retry(plane, api, start_firstdone):
+    tenant, extender = tenant_of(plane, "vision"), start_firstdone()
+    add_all(api, extender, fast(), slow(decode_speed="1"), owner(tokens=None, duration="1h"))
+    # It is held beside a free GPU, so each try of kube-scheduler's reaches filter.
+    api.create(pod(tokens="200k", meta={"namespace": "vision"}))
+
+    def event_saying(words):
+        events = api.list("Event", namespace="vision", fields="reason=Forecast")
+        return next((each for each in events if words in each["message"]), None)
+
+    def tries():
+        return metric(extender, "firstdone_request_duration_seconds_count", verb="filter")
+
+    first = wait_until(lambda: event_saying("should start on fast in about 60 min"), "a forecast")
+    before = tries(), api.get("Pod", "job", namespace="vision")["metadata"]["resourceVersion"]
     api.patch("Pod", "owner", {"metadata": {"annotations": {"firstdone.dev/duration": "3h"}}})
-    wait_until(lambda: "in about 3 h" in event_of(api, "job", "Forecast")["message"], "the forecast to move")
-    assert event_of(api, "job", "Forecast")["metadata"]["uid"] == first["metadata"]["uid"]
-    assert api.get("Pod", "job")["metadata"]["resourceVersion"] == version
+    moved = wait_until(lambda: event_saying("in about 3 h"), "the forecast to move")
+    assert moved["metadata"]["uid"] == first["metadata"]["uid"] and "owner" not in str(moved)
+    assert "number 1 in the queue" in plane.kubectl("describe", "pod", "job", "--namespace=vision")
+
+    (theirs,), (exact,) = (
+        as_json(each, "queue", "-n", "vision")["pods"] for each in (tenant, plane.kubeconfig)
+    )
+    assert theirs.keys() == exact.keys() and theirs["age_s"] > 0
+    for key in ("state", "node", "place", "gpus", "start_s", "start_high_s", "finish_s"):
+        assert theirs[key] == pytest.approx(exact[key], rel=0.01)
+    assert "only what firstdone wrote in vision, up to" in run(tenant, "queue").stdout
+    for name in ("job", "pod/job", "vision/job"):
+        assert as_json(tenant, "explain", name)["forecast"]["node"] == "fast"
+    assert "firstdone wrote that" in run(tenant, "explain", "job").stdout
+    for words in (["queue", "-A"], ["queue", "-n", "default"], ["explain", "job", "--tokens=1k"]):
+        refused = run(tenant, *words)
+        assert (refused.exit_code, refused.stderr.count("\n")) == (1, 1) and "right to list" in refused.stderr
+    assert (tries(), api.get("Pod", "job", namespace="vision")["metadata"]["resourceVersion"]) == before

@@ -40,9 +40,13 @@ def test_it_takes_the_extenders_flags_and_the_scheduler_then_does_as_it_said(pla
 
     found, warnings = queue(without_config_maps(plane))
     assert not found["settings_read"] and "could not read" in warnings and "forbidden" in warnings
+    api.create(pod("late", gpus=9))
     extender.child.stop(signal.SIGTERM)
     found, warnings = queue(plane.kubeconfig)
     assert not found["settings_read"] and "none says that it is running" in warnings
+    # This scheduler elects no leader, so only its extender showed that it was there.
+    assert "is not running, so 1 pod will wait until it is (default/late)" in warnings
+    assert (found["pods"][-1]["start_s"], found["pods"][-1]["reason"][-14:]) == (None, "is not running")
 
 
 def test_explain_finds_a_job_by_its_name_and_passes_over_a_kind_that_is_not_installed(plane, api):

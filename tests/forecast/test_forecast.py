@@ -148,6 +148,34 @@ def test_a_pod_that_cannot_be_bound_says_why_and_leaves_the_gpu_unwanted(options
     assert idle(*cluster) == {"only": (1, "unsuited")}
 
 
+def test_a_pod_of_lower_priority_that_waits_for_other_nodes_does_not_drop_a_hold():
+    reserved = node("reserved", spec={"taints": [{"key": "team", "effect": "NoSchedule"}]})
+    confined = {
+        "nodeSelector": {"kubernetes.io/hostname": "reserved"},
+        "tolerations": [{"key": "team", "operator": "Exists"}],
+    }
+    high = {"spec": {"priority": 10}}
+    cluster = FAST, SLOW, reserved, owner(since=NOW - 20, **high), running("there", "reserved", **high)
+    found = rows(*cluster, pod(tokens="20k", **high), pod("low", tokens="1k", spec=confined))
+    assert outline(found["job"]) == ("held", "fast", 40, 140)
+
+
+def test_a_pod_that_is_going_nowhere_says_why_and_so_does_one_behind_it():
+    broken = owner()
+    broken["status"]["containerStatuses"] = [
+        {"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
+    ]
+    found = rows(FAST, broken, pod(tokens="1k"))
+    assert (found["owner"].finish, found["owner"].reason) == (None, "going nowhere: it cannot pull its image")
+    assert found["job"].start is None and found["job"].reason.endswith(found["owner"].reason)
+
+
+def test_another_schedulers_pod_is_not_stuck_for_a_resource_that_only_it_knows():
+    sliced = {"resources": {"limits": {"nvidia.com/gpu": "1", "nvidia.com/gpumem": "3000"}}}
+    found = rows(FAST, pod(container=sliced), pod("theirs", container=sliced, spec={"schedulerName": "hami"}))
+    assert (found["job"].state, found["theirs"].state) == ("stuck", "unplanned")
+
+
 def test_a_late_pod_and_one_on_a_dead_node_say_so():
     dead = node(
         "dead", gpus=2, decode_speed="10", status={"conditions": [{"type": "Ready", "status": "Unknown"}]}

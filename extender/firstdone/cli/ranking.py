@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from firstdone.cli.listing import printable
+from firstdone.cli.timetable import width_of
 from firstdone.controller.account import describe, describe_length, inferred_values
 from firstdone.estimate.seconds import Source
 from firstdone.explain.inquiry import Answer
@@ -16,34 +17,49 @@ from firstdone.explain.node_results import Explanation, NodeResult
 from firstdone.forecast.completions import Completions
 from firstdone.kube.units import counted, duration, some_of
 
-BAR_WIDTH = 20
+# The bars give way first when the terminal is narrow, and then a long name is folded.
+WIDEST_BAR, NARROWEST_BAR = 20, 6
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 _COLOURS = {"wait": "red", "pull": "magenta", "startup": "yellow", "load": "cyan", "prefill": "blue"}
 
 
-def print_answers(answers: Sequence[Answer], *, default_tokens: float, limit: int) -> None:
+def print_answers(answers: Sequence[Answer], *, limit: int) -> None:
     # Names come from users, so nothing here is read as markup.
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width, ranked = width_of(console), dict[object, Answer]()
     for answer in answers:
-        subject, explanation, skipped, career, completions = answer
+        subject, explanation = answer.subject, answer.explanation
+        if answer is not answers[0]:
+            console.print()
         if len(answers) > 1 or (subject.exists and subject.kind != "Pod"):
             pod = f", pod {subject.pod.metadata.name}" if subject.pod and subject.exists else ""
-            console.print(
-                "\n" * (answer is not answers[0]) + printable(f"{subject}{pod}"), style="bold reverse"
-            )
-        if career:
-            expected = describe(career.expected) if career.expected else "firstdone recorded no estimate"
-            console.print(printable(f"When it was placed: {expected}"))
-            console.print(printable(career.words), style="bold")
-            console.print("\nIf it were submitted now:\n" * bool(explanation), end="")
-        if explanation:
-            _print_explanation(console, explanation, default_tokens, limit)
-        elif not career:
-            console.print(f"Not ranked: {skipped}.", style="yellow")
-        if completions:
-            console.print(_completions(completions), style="bold")
-    if sum(bool(each.explanation) for each in answers) > 1:
+            console.print(printable(f"{subject}{pod}"), style="bold reverse")
+        _print_what_happened(console, answer)
+        if explanation and (first := ranked.setdefault(explanation.gang or id(answer), answer)) is not answer:
+            console.print(printable(f"It is in one gang with {first.subject}, above."))
+        elif explanation:
+            _print_explanation(console, explanation, limit)
+        elif not (answer.times or answer.written):
+            console.print(printable(f"Not ranked: {answer.skipped}."), style="yellow")
+        if answer.completions:
+            console.print(_completions(answer.completions), style="bold")
+    if len(ranked) > 1:
         console.print("\nEach was ranked as if it were the only one to be added.", style="dim")
+
+
+def _print_what_happened(console: Console, answer: Answer) -> None:
+    times, written = answer.times, answer.written
+    if times:
+        expected = describe(times.expected) if times.expected else "firstdone recorded no estimate"
+        console.print(printable(f"When it was placed: {expected}"))
+        console.print(printable(times.words), style="bold")
+    elif written:
+        console.print(printable(written.words), style="bold")
+    if written and written.row.age is not None:
+        age = duration(written.row.age)
+        console.print(f"firstdone wrote that {age} ago, and rewrites it if it moves.", style="dim")
+    if times and answer.explanation:
+        console.print("\nIf it were submitted now:\n")
 
 
 def _completions(job: Completions) -> str:
@@ -55,41 +71,41 @@ def _completions(job: Completions) -> str:
     return f"The last of {pods} should be done in {duration(job.finish)}, on {some_of(list(job.nodes))}."
 
 
-def _print_explanation(console: Console, explanation: Explanation, default_tokens: float, limit: int) -> None:
-    console.print(_work(explanation, default_tokens), style="bold")
+def _print_explanation(console: Console, explanation: Explanation, limit: int) -> None:
+    console.print(printable(_work(explanation)), style="bold")
     if inferred := inferred_values(explanation.work):
-        console.print("Inferred: " + ", ".join(f"{key} {value}" for key, value in inferred.items()))
-    for note in filter(None, [describe_length(explanation.length)]):
+        console.print(printable("Inferred: " + ", ".join(map(" ".join, inferred.items()))))
+    for note in filter(None, [describe_length(explanation.length), *explanation.work.assumptions]):
         console.print(printable(f"{note[0].upper()}{note[1:]}."))
-    ranked = [prospect for prospect in explanation.nodes if prospect.reason is None]
+    ranked = [result for result in explanation.nodes if result.reason is None]
     if ranked:
         console.print()
-        console.print(_table(ranked[:limit]), soft_wrap=False)
+        console.print(_fitted_table(console, ranked[:limit]))
     if len(ranked) > limit:
         console.print(
             f"… and {counted(len(ranked) - limit, 'slower node')} (--limit shows more)", style="dim"
         )
     out: dict[str, list[str]] = defaultdict(list)
-    for prospect in explanation.nodes[len(ranked) :]:
-        out[prospect.reason or ""].append(prospect.name)
+    for result in explanation.nodes[len(ranked) :]:
+        out[result.reason or ""].append(result.name)
     if out:
         console.print()
     for reason, names in out.items():
-        console.print(f"Out: {some_of(names)}: {reason}", style="yellow")
+        console.print(printable(f"Out: {some_of(names)}: {reason}"), style="yellow")
     console.print()
     if explanation.unplanned and explanation.unplanned.text not in explanation.verdict:
         console.print(f"Not planned: {explanation.unplanned.text}.", style="yellow")
     if explanation.unplanned is None:
         console.print(f"Its max-wait is {duration(explanation.max_wait)}.", style="dim")
-    console.print(explanation.verdict, style="bold")
+    console.print(printable(explanation.verdict), style="bold")
 
 
-def _work(explanation: Explanation, default_tokens: float) -> str:
-    work = explanation.work
+def _work(explanation: Explanation) -> str:
+    work, default_tokens = explanation.work, explanation.default_tokens
     gpus = {0: "no GPU", 1: "1 GPU"}.get(work.gpus, f"{work.gpus} GPUs ({work.multi_gpu})")
     if not any(each.terms for each in explanation.nodes) and not work.annotated:
         return f"{gpus}, and no length to go by"
-    if work.duration or any("run" in prospect.terms for prospect in explanation.nodes):
+    if work.duration or any("run" in result.terms for result in explanation.nodes):
         times = [f"{duration(time)} on {gpu or 'any GPU'}" for gpu, time in work.duration]
         return ", ".join(filter(None, [work.series and f"series {work.series}", *times, gpus]))
     parts = [
@@ -105,41 +121,44 @@ def _work(explanation: Explanation, default_tokens: float) -> str:
     return ", ".join(part for part in parts if part)
 
 
-def _table(prospects: list[NodeResult]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for heading in ("node", "score", "done in", "term", "seconds", "", "figure"):
-        table.add_column(
-            heading,
-            justify="right" if heading in ("score", "done in", "seconds") else "left",
-            overflow="fold",
-        )
-    terms = [_terms(prospect) for prospect in prospects]
+def _fitted_table(console: Console, results: list[NodeResult]) -> Table:
+    least = console.measure(_table(results, NARROWEST_BAR)).maximum
+    return _table(results, min(NARROWEST_BAR + max(console.width - least, 0), WIDEST_BAR))
+
+
+def _table(results: list[NodeResult], bar_width: int) -> Table:
+    table = Table(Column("node", overflow="fold"), box=None, pad_edge=False, header_style="dim")
+    for heading in ("score", "done in", "term", "seconds", "", "figure"):
+        is_number = heading in ("score", "done in", "seconds")
+        table.add_column(heading, justify="right" if is_number else "left", no_wrap=True)
+    terms = [_terms(result) for result in results]
     longest = max((seconds for each in terms for _, seconds, _ in each), default=0)
-    for prospect, each in zip(prospects, terms, strict=True):
+    for result, each in zip(results, terms, strict=True):
         table.add_row(
-            Text(prospect.name, "bold"),
-            str(prospect.score),
-            Text.assemble(f"{prospect.total:,.1f} s\n", (f"{prospect.low:,.0f}–{prospect.high:,.0f}", "dim"))
-            if prospect.total < math.inf
+            Text(printable(result.name), "bold"),
+            str(result.score),
+            Text.assemble(f"{result.total:,.1f} s\n", (f"{result.low:,.0f}–{result.high:,.0f}", "dim"))
+            if result.total < math.inf
             else "?",
             "\n".join(name for name, _, _ in each),
             "\n".join(f"{seconds:,.1f}" for _, seconds, _ in each),
             Text("\n").join(
-                Text(_bar(seconds / longest), _COLOURS.get(name, "green")) for name, seconds, _ in each
+                Text(_bar(bar_width * seconds / longest), _COLOURS.get(name, "green"))
+                for name, seconds, _ in each
             ),
             "\n".join(source for _, _, source in each),
         )
     return table
 
 
-def _terms(prospect: NodeResult) -> list[tuple[str, float, str]]:
-    wait = [("wait", prospect.wait, "planned")] if prospect.wait else []
-    words = {Source.LEARNED.word: f"learned, {prospect.jobs} job{'' if prospect.jobs == 1 else 's'}"}
+def _terms(result: NodeResult) -> list[tuple[str, float, str]]:
+    wait = [("wait", result.wait, "planned")] if result.wait else []
+    words = {Source.LEARNED.word: f"learned, {counted(result.jobs, 'job')}"}
     return wait + [
-        (name, term.seconds, words.get(term.source, term.source)) for name, term in prospect.terms.items()
+        (name, term.seconds, words.get(term.source, term.source)) for name, term in result.terms.items()
     ]
 
 
-def _bar(share: float) -> str:
-    whole, eighths = divmod(max(1, round(share * BAR_WIDTH * 8)), 8)
+def _bar(cells: float) -> str:
+    whole, eighths = divmod(max(1, round(cells * 8)), 8)
     return "█" * whole + _EIGHTHS[eighths].strip()

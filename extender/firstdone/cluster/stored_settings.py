@@ -44,10 +44,3 @@ def running_policy(source: Api | Path, objects: Objects, now: float) -> tuple[Se
             f"the extender has not renewed its settings for {duration(silence)}; run `firstdone doctor`"
         ]
     return settings, []
-
-
-DATA_KEY = SETTINGS.key
-
-
-def document_for(settings: Settings, now: float) -> dict[str, object]:
-    return SETTINGS.document(settings_text(settings, now))

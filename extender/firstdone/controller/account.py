@@ -61,7 +61,13 @@ def recorded_terms(estimates: Estimates, row: int) -> dict[str, RecordedTerm]:
 
 def inferred_values(work: Workload) -> dict[str, str]:
     values = {key: getattr(work, key.replace("-", "_")) for key in work.inferred}
-    return {key: f"{value:.0f}" if isinstance(value, float) else str(value) for key, value in values.items()}
+    return {key: _as_annotation(value) for key, value in values.items()}
+
+
+def _as_annotation(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.0f}" if isinstance(value, float) else str(value)
 
 
 def describe_hold(hold: Hold, nodes: Sequence[Node]) -> str:

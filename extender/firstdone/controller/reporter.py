@@ -131,8 +131,8 @@ class Reporter:
         self._write(annotate("estimate", pod, keys.ESTIMATE, msgspec.json.encode(record).decode()))
         if self._history_writer:
             self._history_writer.pod_placed(pod.uid, record)
-        length = describe_length(cache.length_of(pod))
-        return "; ".join(filter(None, [describe(record, ends=pod.ends, unplanned=unplanned), length, gang]))
+        notes = describe_length(cache.length_of(pod)), gang, *estimates.work.assumptions
+        return "; ".join(filter(None, [describe(record, ends=pod.ends, unplanned=unplanned), *notes]))
 
     def pod_finished(self, pod: PodObject) -> None:
         self._learn(pod)

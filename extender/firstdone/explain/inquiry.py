@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from firstdone.cache.cache import Cache
 from firstdone.cache.repeats import DEFAULT_SCHEDULER
 from firstdone.explain.node_results import Explanation, explain
-from firstdone.explain.pod_times import PodTimes, career_of
+from firstdone.explain.pod_times import PodTimes, times_of
 from firstdone.forecast.completions import Completions, play_job
 from firstdone.forecast.forecast import Forecast, gpus_of
-from firstdone.forecast.rows import ForecastRow, timetable_of
+from firstdone.forecast.rows import ForecastRow, PodState, timetable_of
 from firstdone.kube import keys
 from firstdone.kube.objects import PodObject, Resources
 from firstdone.kube.priorities import PriorityClasses
@@ -31,6 +31,17 @@ LEFT_ALONE = (
 )
 
 
+class WrittenForecast(NamedTuple):
+    """What a tenant is given in place of a ranking."""
+
+    row: ForecastRow
+    words: str
+
+    @property
+    def unplanned(self) -> str | None:
+        return self.row.reason if self.row.state is PodState.UNPLANNED else None
+
+
 class Answer(NamedTuple):
     """All that `explain` says of one subject."""
 
@@ -38,8 +49,9 @@ class Answer(NamedTuple):
     # None, with the reason in `skipped`, for a pod that cannot be estimated.
     explanation: Explanation | None = None
     skipped: str | None = None
-    career: PodTimes | None = None
+    times: PodTimes | None = None
     completions: Completions | None = None
+    written: WrittenForecast | None = None
 
 
 @dataclass
@@ -60,7 +72,7 @@ class Inquiry:
         least = min(self._interest(ranked[0]), (False, True))
         prefix = "{}: " if len(subjects) > 1 else ""
         found = [self._answer(each, self._interest(each) >= least, prefix.format(each)) for each in ranked]
-        return sorted(found, key=lambda each: (each.explanation is None, each.career is None))
+        return sorted(found, key=lambda each: (each.explanation is None, each.times is None))
 
     @cached_property
     def gpu_resource(self) -> str | None:
@@ -83,22 +95,26 @@ class Inquiry:
         pod = self._read(self.classes.admit(source), overridden=overridden)
         if error := pod.scheduling.error:
             raise BadValueError(prefix + error)
-        career = None
+        times = None
         if source.spec.node_name and (subject.exists or source.status.phase != "Pending"):
-            career = career_of(source, self._bound_rows.get(uid), now)
+            times = times_of(source, self._bound_rows.get(uid), now)
         if cache.work_of(pod) is None:
-            return Answer(subject, skipped=LEFT_ALONE, career=career)
+            return Answer(subject, skipped=LEFT_ALONE, times=times)
         for warning in self._warnings(subject, source, pod):
             self.warn(prefix + warning)
-        completions, was = self._completions(subject, pod), cache.pod(uid)
-        # It is explained as if it were pending. If it is running, its own GPUs count as free.
+        completions = self._completions(subject, pod)
         peers = [self._read(self.classes.admit(each), overridden=overridden) for each in subject.peers]
+        return Answer(subject, self._as_if_pending(pod, peers, has_run=bool(times)), None, times, completions)
+
+    def _as_if_pending(self, pod: Pod, peers: Sequence[Pod], *, has_run: bool) -> Explanation:
+        """If it is running, its own GPUs count as free. The cache is left as it was."""
+        cache, now, was = self.cache, self.now, self.cache.pod(pod.uid)
         if was and not was.node:
             cache.put_pod(pod, now)
-        elif was or career:
-            cache.remove_pod(uid)
+        elif was or has_run:
+            cache.remove_pod(pod.uid)
             pod = replace(pod, created=now, gang=None)
-        added = [each for each in (pod, *peers) if peers and not cache.pod(each.uid)]
+        added = [each for each in (pod, *peers) if not cache.pod(each.uid)] if peers else []
         for each in added:
             cache.put_pod(each, now)
         explanation = explain(cache, pod, now)
@@ -106,7 +122,7 @@ class Inquiry:
             cache.remove_pod(each.uid)
         if was:
             cache.put_pod(was, now)
-        return Answer(subject, explanation, None, career, completions)
+        return explanation
 
     @cached_property
     def _bound_rows(self) -> dict[str, ForecastRow]:
@@ -130,7 +146,7 @@ class Inquiry:
         pod = read_asking(
             source, ask, now=self.now, scheduler=source.spec.scheduler_name, previous=None, ends=ends
         )
-        # With no source, the snapshot keeps the ask that it has been given.
+        # With no source, the cache keeps the ask that it has been given.
         return self.cache.informed(replace(pod, source=None) if ask else pod)
 
     def _is_routed(self, source: PodObject) -> bool:

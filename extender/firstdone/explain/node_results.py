@@ -77,8 +77,11 @@ class Explanation:
     # How long jobs have run here, if any has, and how long after its creation this pod may be held.
     typical_run: float | None
     max_wait: float
-    # For a gang: a node for each member, if any are in sight.
-    gang: list[str] | None = None
+    # What ranks it, if it gives no length.
+    default_tokens: float
+    # For a gang: its key, and a node for each member if any are in sight.
+    gang: str | None = None
+    gang_nodes: list[str] | None = None
 
     @property
     def rung(self) -> str | None:
@@ -96,12 +99,8 @@ class _Question:
     """Asks the engine as filter would, and then the forecast for a pod that has to wait."""
 
     def __init__(self, cache: Cache, pod: Pod, now: float) -> None:
-        self._cache, self._pod, self._now, self._names = (
-            cache,
-            pod,
-            now,
-            [node.name for node in cache.fleet.nodes],
-        )
+        self._cache, self._pod, self._now = cache, pod, now
+        self._names = [node.name for node in cache.fleet.nodes]
         self._estimates, self._offered = cache.estimate(pod, now), with_room(cache, pod)
         self._entry = entry = pending_pod(cache, pod, now, self._offered)
         self._snapshot, plans = snapshot_around(cache, pod, now), plan(take_snapshot(cache, now), now)
@@ -110,6 +109,7 @@ class _Question:
         own = plans[entry.resource].booked.get(entry.key, ()) if entry.resource in plans else ()
         self._members = [booking.row for booking in own] if entry.size > 1 else None
         self._stuck: str | None = None
+        self._gang_wait = own[0].wait if own else math.inf
         if not self._decision.passed.any() and pod.gpus and cache.pending.keys() - {pod.uid}:
             self._behind_the_whole_queue()
 
@@ -127,29 +127,29 @@ class _Question:
             for row in rows
         ]
         passing = self._decision.passed.copy()
-        passing[self._members if self._members and passing.any() else []] = True
-        passed, unplanned = (
-            [self._names[row] for row in rows if passing[row]],
-            why_unplanned(self._snapshot, entry, now),
-        )
+        if self._members and passing.any():
+            passing[self._members] = True
+        passed = [self._names[row] for row in rows if passing[row]]
+        unplanned = why_unplanned(self._snapshot, entry, now)
         return Explanation(
-            self._estimates.work,
-            nodes,
-            passed,
-            self._verdict(nodes, passed, unplanned),
-            unplanned,
-            self._snapshot.length(entry),
-            cache.typical_run,
-            max(hold_until(self._snapshot, entry) - entry.created, 0),
-            None if self._members is None else [self._names[row] for row in self._members],
+            work=self._estimates.work,
+            nodes=nodes,
+            passed=passed,
+            verdict=self._gang_verdict(passed) or self._verdict(nodes, passed, unplanned),
+            unplanned=unplanned,
+            length=self._snapshot.length(entry),
+            typical_run=cache.typical_run,
+            max_wait=max(hold_until(self._snapshot, entry) - entry.created, 0),
+            default_tokens=cache.settings.default_tokens,
+            gang=entry.key if entry.size > 1 else None,
+            gang_nodes=None if self._members is None else [self._names[row] for row in self._members],
         )
 
     def _result(self, row: int, score: int) -> NodeResult:
         estimates, wait = self._estimates, float(self._waits[row])
         if not estimates.terms:
             return NodeResult(self._names[row], None, score, wait)
-        times = (wait + each for each in (float(estimates.total[row]), *estimates.bounds(row)))
-        total, low, high = times
+        total, low, high = (wait + each for each in (float(estimates.total[row]), *estimates.bounds(row)))
         terms = recorded_terms(estimates, row)
         return NodeResult(self._names[row], None, score, wait, terms, total, low, high, estimates.jobs(row))
 
@@ -157,21 +157,22 @@ class _Question:
         """One plan sees only the front of the queue, in its present order. The forecast sees the rest."""
         cache, pod, now, waits, hold = self._cache, self._pod, self._now, self._waits, self._decision.hold
         # kube-scheduler tries it after the pods that are there already, although a file may not date those.
-        new = (
-            [] if pod.uid in cache.pending else [replace(pod, created=math.nextafter(pod.created, math.inf))]
-        )
+        newest = replace(pod, created=math.nextafter(pod.created, math.inf))
+        new = [] if pod.uid in cache.pending else [newest]
         forecast = Forecast(cache, now, pods=lambda: [*cache.unplaced(), *new], watched=self._entry.key)
         if (entry := forecast.entries.get(pod.uid)) is None:
             return
         if (placed := forecast.placements.get(entry.key)) is None or placed.chances is None:
             self._waits = np.where(waits > 0, np.inf, waits)
-            self._stuck = forecast.why_stuck(pod, entry) if entry.size > 1 else None
+            if entry.size > 1:
+                self._stuck, self._members = forecast.why_stuck(pod, entry), []
             return
         row, wait = placed.rows[0], placed.start - now
+        if entry.size > 1:
+            self._members, self._gang_wait = list(placed.rows), wait
         if wait and not math.isclose(waits[row], wait, rel_tol=0.01):
             self._waits = np.where(waits > 0, np.maximum(placed.chances - now, wait), 0)
             self._waits[list(placed.rows)] = wait
-            self._members = list(placed.rows) if entry.size > 1 else None
             hold = hold and hold._replace(awaited=row, wait=wait, done=placed.end - now)
             self._decision = self._decision._replace(hold=hold)
 
@@ -203,10 +204,20 @@ class _Question:
         yield Exclusion("it is not Ready"), others & ~usage.ready
         yield from ((Exclusion(text), others & rows) for text, rows in unsound(cache, pod, self._now))
 
-    def _verdict(self, nodes: list[NodeResult], passed: list[str], unplanned: Reason | None) -> str:
-        best = nodes[0] if nodes and not nodes[0].excluded else None
+    def _gang_verdict(self, passed: list[str]) -> str | None:
+        gang = f"Its gang of {self._entry.size}"
         if self._stuck:
             return f"It is stuck: {self._stuck}."
+        if not self._members:
+            return None
+        names = some_of(sorted({self._names[row] for row in self._members}))
+        if passed:
+            return f"{gang} starts together on {names}."
+        state = "Held" if self._decision.hold else "No GPU is free"
+        return f"{state}. {gang} should start together on {names}, in about {duration(self._gang_wait)}."
+
+    def _verdict(self, nodes: list[NodeResult], passed: list[str], unplanned: Reason | None) -> str:
+        best = nodes[0] if nodes and not nodes[0].excluded else None
         if hold := self._decision.hold:
             return f"Held, {describe_hold(hold, self._cache.fleet.nodes)}."
         if best is None:
@@ -222,8 +233,6 @@ class _Question:
             steering = self._steering(passed)
             return f"It is not expected to end, so any free node that fits may take it; {steering}."
         names = some_of(passed)
-        if self._members:
-            return f"Its gang of {self._entry.size} starts together on {names}."
         text = (
             f"Goes to {names}"
             if len(passed) == 1

@@ -6,7 +6,7 @@ from firstdone.cluster.contents import record_on
 from firstdone.forecast.rows import ForecastRow
 from firstdone.formats.record import Record
 from firstdone.kube.objects import PodObject
-from firstdone.kube.units import duration
+from firstdone.kube.units import duration, some_of
 from firstdone.workload.pod import has_finished, read_pod
 from firstdone.workload.termination import Ending, Result, read_ending
 
@@ -26,8 +26,8 @@ class PodTimes(NamedTuple):
     words: str
 
 
-def career_of(source: PodObject, slot: ForecastRow | None, now: float) -> PodTimes:
-    """`slot` is its line in the forecast, if it has one."""
+def times_of(source: PodObject, row: ForecastRow | None, now: float) -> PodTimes:
+    """`row` is its line in the forecast, if it has one."""
     pod, node, record = read_pod(source, now=now), source.spec.node_name, record_on(source)
     record = record if record and record.node == node else None
     waited = max(pod.bound - pod.created, 0) if pod.bound and source.metadata.creation_timestamp else None
@@ -40,12 +40,17 @@ def career_of(source: PodObject, slot: ForecastRow | None, now: float) -> PodTim
         if record and isinstance(ending, Ending):
             words += _against(record, ending.seconds)
         return PodTimes(node, source.status.phase, record, waited, ran, None, f"{words}.")
-    since, left = pod.started or pod.bound, slot.finish if slot else None
+    since, left = pod.started or pod.bound, row.finish if row else None
     ran = max(now - since, 0) if since and source.status.phase != "Pending" else None
     verb = "is starting" if source.status.phase == "Pending" else "is running"
     words = f"{began} {verb} on {node}" + ("" if ran is None else f", for {duration(ran)} so far")
-    if slot:
-        words += f"; {slot.reason}" + ("" if left is None else f", it should end in about {duration(left)}")
+    if row and row.gang:
+        words += f". Its gang {row.gang.name}, of {row.gang.pods} pods, is on {some_of(row.gang.nodes)}"
+    if row and row.finish_range and left is not None:
+        low, high = map(duration, row.finish_range)
+        words += f". It should end in about {duration(left)} ({low} to {high})"
+    if row:
+        words += f"; {row.reason}"
     return PodTimes(node, source.status.phase, record, waited, ran, left, f"{words}.")
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple, Self
 
 import msgspec
 
+from firstdone.forecast.forecast import gpus_of
 from firstdone.forecast.rows import ForecastRow, GangSummary, PodState
 from firstdone.kube.units import duration, some_of
 from firstdone.workload.pod import Pod
@@ -40,6 +41,7 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
 
     made: Moment
     state: PodState
+    gpus: int
     bound: bool = False
     node: str | None = None
     start: When | None = None
@@ -53,6 +55,7 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
         return cls(
             made=now,
             state=row.state,
+            gpus=gpus_of(row.pod),
             bound=bool(row.pod.node),
             node=row.node,
             start=when(now, row.start, row.start_range),
@@ -63,8 +66,12 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
         )
 
     def row(self, pod: Pod, now: float) -> ForecastRow:
-        """A moment that has passed without the thing happening is due now."""
-        found = ForecastRow(pod, self.state, self.node, reason=self.reason, place=self.place, gang=self.gang)
+        """As of `now`. What should have happened already is due at once."""
+        # Only the extender knows how many GPUs its claims come to.
+        found = ForecastRow(msgspec.structs.replace(pod, gpus=self.gpus), self.state, self.node)
+        found = found._replace(
+            reason=self.reason, place=self.place, gang=self.gang, age=max(now - self.made, 0)
+        )
         if self.start:
             start, low, high = (max(each - now, 0.0) for each in self.start)
             found = found._replace(start=start, start_range=(low, high))

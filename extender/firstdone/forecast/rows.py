@@ -66,6 +66,8 @@ class ForecastRow(NamedTuple):
     # From 1, among the jobs that wait for its kind of GPU.
     place: int | None = None
     gang: GangSummary | None = None
+    # Since its forecast was made, if it has one.
+    age: float | None = 0.0
 
 
 class Timetable(NamedTuple):

@@ -1,3 +1,0 @@
-from firstdone.forecast.timeline import draw
-
-__all__ = ["draw"]
