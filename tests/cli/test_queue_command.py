@@ -66,7 +66,7 @@ def test_json_has_each_pod_and_each_idle_gpu(queue):
 def test_the_table_gives_times_in_words_and_names_as_text(queue):
     lines = queue(fleet=[*BUSY, pod("[red]\x1b[2J", tokens="20k"), pod("cpu", gpus=0)]).stdout.splitlines()
     assert " ".join(lines[1].split()) == "owner running - 1 fast 40 s ago in 20 s estimated at 60 s"
-    assert " ".join(lines[2].split()).startswith("[red]?[2J held 1 1 fast in 20 s in 2 min it waits for fast")
+    assert " ".join(lines[2].split()).startswith("[red]?[2J held 1 1 fast in 20 s in 2 min slow is free")
     assert lines[-2] == "1 running, 1 held. All should be done in 2 min."
     assert "No GPU pod is running or pending." in queue(fleet=[FAST]).stdout
 

@@ -63,7 +63,8 @@ def test_a_tenant_sees_a_forecast_that_is_kept_current_and_costs_no_retry(plane,
         as_json(each, "queue", "-n", "vision")["pods"] for each in (tenant, plane.kubeconfig)
     )
     assert theirs.keys() == exact.keys() and theirs["age_s"] > 0
-    for key in ("state", "node", "place", "gpus", "start_s", "start_high_s", "finish_s"):
+    assert (theirs["state"], theirs["node"]) == (exact["state"], exact["node"]) == ("held", "fast")
+    for key in ("place", "gpus", "start_s", "start_high_s", "finish_s"):
         assert theirs[key] == pytest.approx(exact[key], rel=0.01)
     assert "only what firstdone wrote in vision, up to" in run(tenant, "queue").stdout
     for name in ("job", "pod/job", "vision/job"):

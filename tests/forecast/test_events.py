@@ -46,7 +46,7 @@ def test_a_waiting_pod_is_told_its_times_its_place_and_why_and_a_running_one_its
     assert events.keys() == {"job", "owner"}
     assert re.sub(r"\(.*?\)", "(…)", events["job"]["message"]) == (
         "It should start on fast in about 20 s, at 08:00:20 UTC (…), and end in about 2 min, at 08:02:00 UTC "
-        "(…). It is number 1 in the queue. It waits for fast; slow is free, but would take 33 min."
+        "(…). It is number 1 in the queue. Why: slow is free, but would take 33 min."
     )
     assert events["owner"]["message"].startswith("It is on fast, and should end in about 20 s, at 08:00:20")
     notice = notice_in(events["job"])

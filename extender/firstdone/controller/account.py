@@ -76,11 +76,12 @@ def describe_hold(hold: Hold, nodes: Sequence[Node]) -> str:
     if hold.awaited is not None and hold.wait < math.inf:
         waiting = f"{WAITING} about {duration(hold.wait)} for {nodes[hold.awaited].name}"
         waiting += f": done in {duration(hold.done)}" if hold.done < math.inf else ""
+    taken = f"{free} goes" if hold.free != hold.awaited else "that goes first"
     return {
         HoldCause.FASTER: f"{waiting}, against {duration(hold.there)} on {free}",
         HoldCause.UNSOUND: f"{waiting}; it might not start on {free}",
-        HoldCause.AHEAD: f"{waiting}; {free} goes to a pod that is ahead in the plan",
-        HoldCause.PRIORITY: f"{waiting}; {free} goes to a pod of higher priority",
+        HoldCause.AHEAD: f"{waiting}; {taken} to a pod that is ahead in the plan",
+        HoldCause.PRIORITY: f"{waiting}; {taken} to a pod of higher priority",
         HoldCause.MEMBERS: f"{WAITING} for the rest of its gang to be made",
         HoldCause.GANG: f"{waiting}; its gang starts together, once there are GPUs for all",
     }[hold.cause]

@@ -96,12 +96,13 @@ class Reporter:
     def _expected_end(self, pod: Pod) -> When | None:
         """For a pod that is bound before any forecast has had it."""
         cache, row = self._cache, self._cache.fleet.rows[pod.node]
-        found, length = cache.estimated(pod), cache.length_of(pod)
+        found, lengths = cache.estimated(pod), cache.usage.lengths
+        length = lengths.of(kind := cache.kind_of(pod, found.basis))
         uncertainty = float(found.estimates.uncertainty[row]) if found.basis is not Rung.NONE else 0.0
         if not cache.is_a_job(pod) or length.rung is Rung.NONE or uncertainty == math.inf:
             return None
-        seconds = float(found.seconds[row]) * length.factor
-        return when(self._now, seconds, run_margin(seconds, run_sigma(length, uncertainty)).around(seconds))
+        seconds, sigma = float(found.seconds[row]) * length.factor, run_sigma(lengths, kind, uncertainty)
+        return when(self._now, seconds, run_margin(seconds, sigma).around(seconds))
 
     def _gang_note(self, pod: Pod) -> str | None:
         cache = self._cache

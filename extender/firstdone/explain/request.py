@@ -14,8 +14,7 @@ from firstdone.explain.tenant import Written, is_forbidden, read_written
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import Meta, PodObject, PodSpec
 from firstdone.kube.priorities import PriorityClasses
-from firstdone.manifests.named import _kind_called as kind_called
-from firstdone.manifests.named import find_named, finder
+from firstdone.manifests.named import find_named, finder, kind_called
 from firstdone.manifests.subject import Subject, Subjects, read_manifest
 from firstdone.scheduler.settings import Mode, Settings
 from firstdone.workload.annotations import POD_KEYS

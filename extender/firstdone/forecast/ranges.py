@@ -2,16 +2,25 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from firstdone.cache.estimates import PACE_ERROR, RANGE_SIGMAS
-from firstdone.estimate.learned.lengths import Length
+from firstdone.estimate.learned.lengths import FEWEST_JOBS, JobKind, Lengths, Rung
 from firstdone.forecast.forecast import Forecast
 from firstdone.scheduler.capacity import remaining_by_guess
+from firstdone.scheduler.play import Placement
+from firstdone.scheduler.snapshot import Snapshot
 
 LOW_SHARE, HIGH_SHARE = 0.1, 0.9
+# Ageing leaves a waiting pod at least the rest of the GPUs' time, however many shorter jobs come.
+MOST_PASSING = 0.7
+# A job this many times as large may pass it too, from a team that has used less or has no GPU.
+PASSING_SIZE = 3
+# From the end of one pod's work until the next is bound, at worst.
+HANDOVER_S = 4.0
 
 
 class Margin(NamedTuple):
@@ -28,11 +37,18 @@ class Margin(NamedTuple):
         return Margin(math.hypot(self.sooner, other.sooner), math.hypot(self.later, other.later))
 
 
-def run_sigma(length: Length, uncertainty: float) -> float:
-    """Of the logarithm of a run time. An estimate's range is that of `Estimates.bounds`."""
+def run_sigma(lengths: Lengths, kind: JobKind, uncertainty: float) -> float:
+    """Of the logarithm of a run time. An estimate has its own, unless its team's have been further out."""
+    length = lengths.of(kind)
     if length.sigma:
-        return math.hypot(length.sigma, PACE_ERROR)
-    return math.log1p(2 * min(max(uncertainty, 0.01), 1.0)) / RANGE_SIGMAS
+        # The middle of a guess is only as sure as its few jobs make it.
+        return math.hypot(length.sigma * math.sqrt(1 + 2 / length.jobs), PACE_ERROR)
+    own = math.log1p(2 * min(max(uncertainty, 0.01), 1.0)) / RANGE_SIGMAS
+    pairs = lengths.declared.get(kind.namespace, ()) if length.rung is Rung.DECLARED else ()
+    if len(pairs) < FEWEST_JOBS:
+        return own
+    misses = [math.log(real / (declared * length.factor)) for real, declared in pairs]
+    return max(own, math.hypot(*misses) / math.sqrt(len(misses) - 1))
 
 
 def run_margin(seconds: float, sigma: float) -> Margin:
@@ -44,40 +60,63 @@ class Ranges:
     """The margins of running pods' ends, by uid, and of placements' starts and ends, by key."""
 
     def __init__(self, forecast: Forecast) -> None:
-        self._forecast = forecast
+        self._forecast, self._lengths = forecast, forecast.snapshot.usage.lengths
         self.starts: dict[str, Margin] = {}
         self.ends = dict(self._of_running_pods())
+        newcomers = cache(partial(_Newcomers, forecast.snapshot, forecast.now))
         # A start is as uncertain as the end that made room for it.
-        by_moment, start = {forecast.ends[uid]: margin for uid, margin in self.ends.items()}, Margin()
+        by_moment, chained = {forecast.ends[uid]: margin for uid, margin in self.ends.items()}, Margin()
         for key, placed in forecast.placements.items():
-            self.starts[key] = start = by_moment.get(placed.start, start)
-            if placed.end == math.inf:
-                continue
-            own = Margin()
-            if placed.timed:
-                uncertainty = float(placed.pod.times().uncertainty[placed.rows[0]])
-                sigma = run_sigma(forecast.snapshot.length(placed.pod), uncertainty)
-                own = run_margin(placed.end - placed.start, sigma)
-            self.ends[key] = by_moment[placed.end] = start.then(own)
+            chained, run = by_moment.get(placed.start, chained), self._of_its_run(placed)
+            wait = placed.start - forecast.now
+            delay = newcomers(placed.pod.resource).delay(placed, wait) + HANDOVER_S if wait else 0.0
+            self.starts[key] = start = chained.then(Margin(0, delay))
+            self.ends[key], by_moment[placed.end] = start.then(run), chained.then(run)
+
+    def _of_its_run(self, placed: Placement) -> Margin:
+        if not placed.timed:
+            return Margin()
+        pod = placed.pod
+        uncertainty = float(pod.times().uncertainty[placed.rows[0]])
+        return run_margin(placed.end - placed.start, run_sigma(self._lengths, pod.kind, uncertainty))
 
     def _of_running_pods(self) -> Iterator[tuple[str, Margin]]:
         forecast, now = self._forecast, self._forecast.now
         ending = [each for each in forecast.occupants if each.pod.uid in forecast.ends]
-        runs = []
-        for each in ending:
-            length = forecast.snapshot.usage.lengths.of(each.kind)
-            sigma = run_sigma(length, each.timing.uncertainty if each.timing else math.inf)
-            runs.append((min(max(each.seconds * length.factor, 1e-3), 1e12), sigma, max(now - each.start, 0)))
-        seconds, sigmas, elapsed = np.array(runs).reshape(-1, 3).T
-        lows, highs = (
-            (now + remaining_by_guess(seconds=seconds, sigma=sigmas, elapsed=elapsed, share=share)).tolist()
-            for share in (LOW_SHARE, HIGH_SHARE)
+        totals = [each.seconds * self._lengths.of(each.kind).factor for each in ending]
+        errors = (each.timing.uncertainty if each.timing else math.inf for each in ending)
+        quantile = partial(
+            remaining_by_guess,
+            seconds=np.clip(totals, 1e-3, 1e12),
+            sigma=np.array([*map(partial(run_sigma, self._lengths), (e.kind for e in ending), errors)]),
+            elapsed=np.maximum([now - each.start for each in ending], 0),
         )
-        for each, low, high in zip(ending, lows, highs, strict=True):
-            end = forecast.ends[each.pod.uid]
+        lows, highs = (quantile(share=share).tolist() for share in (LOW_SHARE, HIGH_SHARE))
+        for each, total, low, high in zip(ending, totals, lows, highs, strict=True):
+            left = forecast.ends[each.pod.uid] - now
             if each.progress:
-                low, high = each.progress.low, each.progress.high
-            elif now > each.start + each.seconds * forecast.snapshot.usage.lengths.of(each.kind).factor:
+                low, high = each.progress.low - now, each.progress.high - now
+            elif now > each.start + total:
                 # Its estimate has been proved wrong, so says little of the rest.
-                low, high = min(low, now + (end - now) / 4), max(high, now + (end - now) * 3)
-            yield each.pod.uid, Margin(max(end - low, 0), max(min(high, each.ends_by) - end, 0))
+                low, high = min(low, left / 4), max(high, left * 3)
+            yield each.pod.uid, Margin(max(left - low, 0), max(min(high, each.ends_by - now) - left, 0))
+
+
+class _Newcomers:
+    """Jobs will go on coming as they lately have, and the smaller ones will pass a pod that waits."""
+
+    def __init__(self, snapshot: Snapshot, now: float, resource: str) -> None:
+        seen = [e for e in snapshot.starts.latest if e.resource == resource and e.seconds < math.inf]
+        self._span = now - min((each.created for each in seen), default=now)
+        self._sizes = np.sort([each.seconds * each.gpus for each in seen])
+        # The seconds for which each would put the queue off, summed from the smallest up.
+        delays = np.append(0, self._sizes / max(snapshot.usage.offered(resource).sum(), 1))
+        self._sums, self._squares = delays.cumsum().tolist(), (delays**2).cumsum().tolist()
+
+    def delay(self, placed: Placement, wait: float) -> float:
+        """At worst. Those that come during that delay add to it, as in a queue's busy period."""
+        size = (placed.end - placed.start) * placed.pod.gpus * placed.pod.size
+        smaller, span = int(self._sizes.searchsorted(PASSING_SIZE * size)), max(self._span, wait)
+        load = min(self._sums[smaller] / span, MOST_PASSING)
+        variance = wait * self._squares[smaller] / span / (1 - load) ** 3
+        return float(wait * load / (1 - load) + RANGE_SIGMAS * math.sqrt(variance))

@@ -14,12 +14,13 @@ from firstdone.estimate.learned.lengths import Length, Rung
 from firstdone.forecast.forecast import Forecast
 from firstdone.forecast.idle import Idle, Vacancies
 from firstdone.forecast.ranges import Ranges
-from firstdone.kube.units import counted, duration, some_of
+from firstdone.kube.units import counted, duration
 from firstdone.scheduler.candidates import run_seconds
 from firstdone.scheduler.holds import has_victim, why_unplanned
 from firstdone.scheduler.order import Order
 from firstdone.scheduler.play import Placement
 from firstdone.scheduler.pods import Nodes, PendingPod
+from firstdone.scheduler.reasons import Cause
 from firstdone.scheduler.settings import Mode
 from firstdone.workload.pod import Pod
 
@@ -264,25 +265,25 @@ class _Waits:
     def _explained(self, entry: PendingPod, row: ForecastRow, reasons: list[str]) -> ForecastRow:
         if row.start != 0 and has_victim(self._snapshot, entry):
             reasons.append("it may evict a pod of lower priority, and start sooner")
+        unplanned = why_unplanned(self._snapshot, entry, self._forecast.now)
         if not entry.ours:
-            first: str | None = f"it goes to {row.pod.scheduler}"
-        else:
-            unplanned = why_unplanned(self._snapshot, entry, self._forecast.now)
-            first = unplanned.text if unplanned else None
-        reason = "; ".join(dict.fromkeys([first, *reasons] if first else reasons))
-        return row._replace(state=PodState.UNPLANNED if first else row.state, reason=reason)
+            reasons.insert(0, f"it goes to {row.pod.scheduler}")
+        # Nobody need annotate, so a lack of annotations is not held against a pod.
+        elif unplanned and not (entry.planned and unplanned.cause is Cause.NO_ANNOTATIONS):
+            reasons.append(unplanned.text)
+        state = PodState.UNPLANNED if unplanned or not entry.ours else row.state
+        return row._replace(state=state, reason="; ".join(dict.fromkeys(reasons)))
 
     def _why_held(self, placed: Placement) -> str:
         entry, names, now = placed.pod, self._forecast.names, self._forecast.now
         if now < entry.complete_at:
             return "it waits for the rest of its gang to be made"
-        waits = f"it waits for {some_of([names[row] for row in dict.fromkeys(placed.rows)])}"
         if entry.size > 1:
-            return f"{waits}, to start with the rest of its gang"
+            return "it waits to start with the rest of its gang"
         seconds = np.where(self._vacancies.open_to(entry), run_seconds(self._snapshot, entry, now), np.inf)
         if seconds[row := int(seconds.argmin())] <= placed.end - now:
-            return f"{waits}; {names[row]} is kept for a pod that is ahead in the plan"
-        return f"{waits}; {names[row]} is free, but would take {duration(seconds[row])}"
+            return f"{names[row]} is kept for a pod that is ahead in the plan"
+        return f"{names[row]} is free, but would take {duration(seconds[row])}"
 
     def _is_hidden(self, other: Pod, reader: Pod) -> bool:
         return self._private and other.namespace != reader.namespace

@@ -62,13 +62,13 @@ def find_named(source: Api | Path, objects: Objects, text: str, namespace: str |
     pods = [
         pod for pod in objects.pods if pod.metadata.name == name and within in (None, pod.metadata.namespace)
     ]
-    if not pods and (kind := _kind_called(prefix.lower())):
+    if not pods and (kind := kind_called(prefix.lower())):
         return _workload(source, objects, kind, name, namespace)
     home = _one_namespace("pod", name, within, (pod.metadata.namespace for pod in pods))
     return Subjects([Subject("Pod", name, home, pod=pods[0], exists=True)], Objects())
 
 
-def _kind_called(word: str) -> str | None:
+def kind_called(word: str) -> str | None:
     """As kubectl takes it: `job`, `jobs`, `job.batch` or a short name."""
     word, _, group = word.partition(".")
     for kind, served in _KINDS.items():
