@@ -30,7 +30,7 @@ class Regret(NamedTuple):
 
 
 def completions(runs):
-    return np.array([run.finish - run.task.job.created for run in runs])
+    return np.array([run.finish - run.job.pod.created for run in runs])
 
 
 def compare(scenario):
@@ -68,13 +68,13 @@ def show_case(seed):
     print("GPUs by node:", scenario.gpus.tolist())
     print("job  GPUs priority   arrives  node     waits  expected      runs   any-free  ratio  by node")
     for run, alone in sorted(zip(*compare(scenario), strict=True), key=lambda pair: pair[0].start):
-        job = run.task.job
-        times = run.start - job.created, job.seconds[run.row], run.finish - run.start, alone
+        job = run.job.pod
+        times = run.start - job.created, job.times().seconds[run.rows[0]], run.finish - run.start, alone
         print(
-            f"{run.task.name:5}{job.gpus:4}{job.priority:9}{job.created:10.0f}{run.row:6}",
+            f"{run.job.name:5}{job.gpus:4}{job.priority:9}{job.created:10.0f}{run.rows[0]:6}",
             *(f"{seconds:9.0f}" for seconds in times),
             f"{(run.finish - job.created) / alone:7.2f} ",
-            job.seconds.round().tolist(),
+            job.times().seconds.round().tolist(),
         )
 
 

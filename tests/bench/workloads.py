@@ -29,8 +29,8 @@ from firstdone.simulate.strategies import Strategy
 from firstdone.simulate.joblist import read_jobs
 from firstdone.simulate.strategies import simulate
 from firstdone.simulate.scenario import build_scenario
-from tests.scheduler.planner.bound import lowest_mean
-from tests.scheduler.planner.building import NOW, TIE, planned, random_jobs, random_supply
+from tests.bench.bound import lowest_mean
+from tests.scheduler.building import NOW, TIE, planned, random_jobs, random_supply
 from tests.simulate import generating
 
 # In the mean, and in p99.

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from firstdone.cache.cache import Cache
-from firstdone.cache.demand import plan_snapshot
-from firstdone.cache.holds import terms
+from firstdone.cache.pending import held_until, take_snapshot
 from firstdone.kube.objects import NodeObject
+from firstdone.scheduler.plan import plan
 from firstdone.scheduler.scores import scores
 from firstdone.workload.node import read_node
 from firstdone.workload.workload import Workload
@@ -46,8 +46,8 @@ def test_it_waits_for_a_gpu_due_after_its_max_wait_only_if_that_costs_little(max
 
 def test_pods_that_can_run_nowhere_do_not_crowd_others_out_of_the_plan():
     ghosts = [pod(f"ghost-{number}", tokens=100, cpu="1000") for number in range(200)]
-    plans = plan_snapshot(snapshot_of(FAST, *ghosts, pod("real", tokens="20k")), NOW)
-    assert list(plans["nvidia.com/gpu"].verdicts) == ["default/real"]
+    plans = plan(take_snapshot(snapshot_of(FAST, *ghosts, pod("real", tokens="20k")), NOW), NOW)
+    assert list(plans["nvidia.com/gpu"].booked) == ["default/real"]
 
 
 def test_shorter_pending_pods_are_ahead_of_it():
@@ -98,7 +98,7 @@ def test_max_wait_defaults_to_an_hour_and_to_a_tenth_of_any_deadline():
     cache = snapshot_of(FAST, job)
 
     def held_for(**options):
-        return terms(cache, parsed(pod(tokens=1, **options))).hold_until - NOW
+        return held_until(cache, parsed(pod(tokens=1, **options)), NOW) - NOW
 
     assert held_for() == 3600
     assert held_for(spec={"activeDeadlineSeconds": 300}) == 30
@@ -182,8 +182,8 @@ def test_changes_applied_in_place_leave_what_a_fresh_list_would(changes):
             name: (of.usage.free(GPU)[row], round(of.usage.free("cpu")[row], 6))
             for name, row in of.fleet.rows.items()
         }
-        work = parsed(pod(tokens=8)).work
-        totals = {name: of.estimate(work, NOW).total[row] for name, row in of.fleet.rows.items()}
+        asked = parsed(pod(tokens=8))
+        totals = {name: of.estimate(asked, NOW).total[row] for name, row in of.fleet.rows.items()}
         return (
             free,
             totals,

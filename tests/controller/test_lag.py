@@ -3,8 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from firstdone.cache.demand import plan_snapshot
+from firstdone.cache.pending import take_snapshot
 from firstdone.controller.queue import Queue
+from firstdone.scheduler.plan import plan
 from firstdone.server.extender import Extender
 from tests.builders import NOW, node, pod, snapshot_of
 
@@ -17,7 +18,7 @@ def test_a_slow_scheduler_need_not_reach_the_very_pod_that_the_plan_named(try_s,
     cache = snapshot_of(node("only", decode_speed=100), *pods.values())
     moments = iter(NOW + try_s * np.arange(len(pods)))
     extender = Extender(cache, clock=lambda: next(moments), queue=Queue(cache))
-    extender.board.synced, extender.board.plans = True, plan_snapshot(cache, NOW)
+    extender.board.synced, extender.board.plans = True, plan(take_snapshot(cache, NOW), NOW)
 
     def passes(name):
         reply = extender.filter(json.dumps({"Pod": pods[name], "NodeNames": ["only"]}).encode())

@@ -8,10 +8,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from firstdone.cache.demand import plan_snapshot
-from firstdone.scheduler.usage import NEWS_S
+from firstdone.cache.pending import take_snapshot
 from firstdone.controller import replanner
-from firstdone.controller.backoff import Backoff
 from firstdone.controller.census import Census
 from firstdone.controller.queue import (
     PROVISIONING_S,
@@ -20,9 +18,11 @@ from firstdone.controller.queue import (
     UNCONFIRMED_S,
     Queue,
 )
-from firstdone.controller.states import CLAIM_S, RESERVATION_S
+from firstdone.controller.states import CLAIM_S, RESERVATION_S, Backoff
 from firstdone.formats.speeds import Table
 from firstdone.kube.objects import NodeObject
+from firstdone.scheduler.plan import plan
+from firstdone.scheduler.usage import NEWS_S
 from firstdone.server.extender import SAME_CYCLE_S, Extender
 from firstdone.workload.node import read_node
 from tests.builders import (
@@ -67,7 +67,7 @@ class Live:
         """The names of the pods woken."""
         self.now += seconds
         self.queue.expire(self.now)
-        self.extender.board.plans = plan_snapshot(self.cache, self.now)
+        self.extender.board.plans = plan(take_snapshot(self.cache, self.now), self.now)
         return [each.name for each in self.queue.due(self.extender.board.plans, self.now, holds=holds)]
 
 
@@ -179,7 +179,7 @@ def test_a_hold_made_before_a_restart_ends_at_max_wait_although_another_pod_does
 def test_when_planning_fails_held_pods_are_woken_and_no_more_are_held(monkeypatch):
     live, woken = Live(FAST, SLOW, running("owner", "fast", tokens="12k")), []
     assert live.filter("job", ["slow"]) == []
-    monkeypatch.setattr(replanner, "solve", Mock(side_effect=ZeroDivisionError))
+    monkeypatch.setattr(replanner, "plan", Mock(side_effect=ZeroDivisionError))
     monkeypatch.setattr(replanner, "REFRESH_S", 0)
 
     asyncio.run(live.replanner(wake=woken.append).tick())
@@ -225,7 +225,7 @@ def test_in_a_burst_a_plan_is_made_only_when_gpus_are_short(pods, planned):
 
     asyncio.run(live.replanner().tick())
 
-    assert sum(len(plan.verdicts) for plan in live.extender.board.plans.values()) == planned
+    assert sum(len(each.booked) for each in live.extender.board.plans.values()) == planned
 
 
 def test_a_hold_ends_once_the_pod_has_idled_for_all_that_it_could_save():
@@ -299,7 +299,7 @@ def test_a_stuck_pod_of_lower_priority_does_not_prevent_holds_for_ever():
     assert live.filter("job", ["slow"]) == []
 
 
-def test_preempt_spares_a_pod_bound_since_the_hold_until_max_wait():
+def test_preempt_spares_a_pod_bound_since_the_hold_even_past_max_wait():
     old = running(
         "old", "slow", gpus=0, since=NOW - 60, meta={"uid": "old", "creationTimestamp": timestamp(NOW - 60)}
     )
@@ -318,7 +318,7 @@ def test_preempt_spares_a_pod_bound_since_the_hold_until_max_wait():
     live.now += SAME_CYCLE_S
     assert [may_evict("old"), may_evict("old", "new"), may_evict("unheard-of")] == [True, False, False]
     assert [live.tick(8), live.tick(1), live.tick(1)] == [[], ["job"], []]
-    assert may_evict("new")
+    assert not may_evict("new")
 
 
 def test_a_gpu_stays_reserved_while_the_pods_volume_is_being_made():
@@ -332,43 +332,54 @@ def test_a_gpu_stays_reserved_while_the_pods_volume_is_being_made():
         assert live.cache.usage.free(GPU).tolist() == free
 
 
-def rescaled(live, *recent):
-    live.cache.estimator.speeds.use(Table(recent=recent))
-    live.cache.revision += 1
-    asyncio.run(live.replanner().tick())
+def test_a_pod_of_lower_priority_leaves_a_turned_down_gpu_to_the_held_pod():
+    high = {"spec": {"priority": 100}}
+    live = Live(FAST, SLOW, running("owner", "fast", tokens="12k", **high))
+    assert live.filter("high", ["slow"], **high) == []
+    for work in ({}, {"tokens": None}, {"max_wait": "0s"}, {"spec": {"restartPolicy": "Always"}}):
+        refusal = live.reply(f"low-{work}", ["slow"], **work)["FailedAndUnresolvableNodes"]
+        assert "goes to a pod of higher priority" in refusal["slow"]
+    assert live.tick(0.1) == ["high"]
+    assert live.filter("high", ["slow"], **high) == ["slow"]
 
 
-def test_a_hold_ends_with_one_wake_when_auto_falls_to_before_its_last_try():
-    live = Live(FAST, SLOW, running("owner", "fast", tokens="2M"))
-    rescaled(live, 10_000)
-    assert live.filter("job", ["slow"], tokens="2M") == []
-    live.confirm("job")
-    live.now += 9000
-    assert live.filter("job", ["slow"], tokens="2M") == []
-    assert live.tick(1) == []
-    live.cache.estimator.speeds.use(Table(recent=(1,) * 500))
-    assert [live.tick(1), live.tick(1)] == [["job"], []]
+def test_a_pod_is_not_held_once_another_scheduler_has_bound_one_of_lower_priority():
+    high, theirs = {"spec": {"priority": 100}}, {"schedulerName": "default-scheduler"}
+    live = Live(
+        FAST, SLOW, running("owner", "fast", tokens="12k", **high), running("low", "slow", spec=theirs)
+    )
+    live.cache.remove_pod("default/low")
+    assert live.filter("high", ["slow"], **high) == ["slow"]
 
 
-def test_the_pod_that_took_the_gpu_cannot_prolong_its_guard_by_raising_the_scale():
+def test_preempt_knows_of_a_hold_after_a_restart():
+    live = Live(FAST, SLOW, running("low", "slow", meta={"uid": "low"}, spec={"priority": -1}))
+
+    def may_evict(**marks):
+        call = {"Pod": pod("job", **marks), "NodeNameToMetaVictims": {"slow": {"Pods": [{"UID": "low"}]}}}
+        return bool(json.loads(live.extender.preempt(json.dumps(call).encode()))["NodeNameToMetaVictims"])
+
+    assert [may_evict(), may_evict(held_since=timestamp(NOW - 30))] == [True, False]
+
+
+def test_a_gpu_that_comes_free_unforeseen_goes_to_the_team_that_has_none():
+    def asks(name, namespace):
+        meta = {"uid": name, "namespace": namespace, "creationTimestamp": timestamp(NOW - (name != "mine"))}
+        return pod(name, meta=meta)
+
+    flood, mine = [asks(f"trial-{n}", "default") for n in range(3)], asks("mine", "thesis")
+    live = Live(
+        node("pair", gpus=2, decode_speed=100), running("a", "pair"), running("b", "pair"), *flood, mine
+    )
+    live.tick(0)
+    live.cache.remove_pod("default/a", live.now)
+    calls = [json.dumps({"Pod": each, "NodeNames": ["pair"]}).encode() for each in (*flood, mine)]
+    assert [json.loads(live.extender.filter(call))["NodeNames"] for call in calls] == [[], [], [], ["pair"]]
+
+
+def test_the_gauges_give_the_typical_run_and_judge_a_hold_by_its_own_limit():
     live = Live(FAST, SLOW, running("owner", "fast", tokens="12k"))
-    assert live.filter("job", ["slow"]) == []
-    long = running("long", "slow", tokens="100M", meta={"uid": "long"}, spec={"priority": -1})
-    live.cache.put_pod(parsed(long), NOW)
-    live.cache.rescale()
-
-    def may_evict(after):
-        live.now = NOW + after
-        asked, victims = pod("job", meta={"uid": "job"}, tokens="20k"), {"slow": {"Pods": [{"UID": "long"}]}}
-        reply = live.extender.preempt(json.dumps({"Pod": asked, "NodeNameToMetaVictims": victims}).encode())
-        return bool(json.loads(reply)["NodeNameToMetaVictims"])
-
-    assert [may_evict(3599), may_evict(3600)] == [False, True]
-
-
-def test_the_gauges_give_the_scale_and_judge_a_hold_by_its_own_limit():
-    live = Live(FAST, SLOW, running("owner", "fast", tokens="12k"))
-    rescaled(live, 1940)
+    live.cache.use_speeds(Table(recent=(10, 1000, 1e6)), NOW)
     assert live.filter("job", ["slow"], max_wait="2h") == []
     census = Census(live.cache, live.queue, clock=lambda: live.now)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from firstdone.cache.preemption import MOST_RIVALS
+from firstdone.cache.pending import MOST_RIVALS
 from tests.builders import bound, ephemeral, mounting, node, pod, running, storage_class
 from tests.scheduler.asking import BUSY, FAST, SLOW, outcome, owner
 

@@ -7,6 +7,8 @@ from tests.scheduler.asking import BUSY, FAST, SLOW, explained, outcome, owner, 
 
 ON_FAST = {"nodeSelector": {"kubernetes.io/hostname": "fast"}}
 
+THEIRS = {"schedulerName": "default-scheduler"}
+
 
 def deleted_in(seconds):
     return {"deletionTimestamp": timestamp(NOW + seconds)}
@@ -89,7 +91,7 @@ def test_nor_does_a_change_to_the_pod_once_its_start_time_has_come():
     cache = snapshot_of(FAST, late)
     late["status"]["conditions"] = []
     cache.put_pod(parsed(late), NOW + 200)
-    assert cache.supply("nvidia.com/gpu", NOW + 200).busy_for.round().tolist() == [1144]
+    assert cache.usage.capacity("nvidia.com/gpu", NOW + 200).busy_for.round().tolist() == [1144]
 
 
 class TestPodsThatAreNotPlanned:
@@ -116,18 +118,18 @@ class TestPodsThatAreNotPlanned:
         assert waits(*BUSY, pod("other", **options))["fast"] == 20
 
     def test_no_gpu_is_kept_for_one(self):
-        assert outcome(FAST, pod("other")) == (["fast"], None)
+        assert outcome(FAST, pod("other", spec=THEIRS)) == (["fast"], None)
         pair = node("fast", gpus=2, decode_speed=200)
-        assert outcome(pair, owner(), pod("wide", gpus=2)) == (["fast"], None)
+        assert outcome(pair, owner(), pod("wide", gpus=2, spec=THEIRS)) == (["fast"], None)
 
     def test_a_wide_one_does_not_get_a_gpu_that_a_narrower_pod_can_take_first(self):
-        pair, wide = node("fast", gpus=2, decode_speed=200), pod("wide", gpus=2)
+        pair, wide = node("fast", gpus=2, decode_speed=200), pod("wide", gpus=2, spec=THEIRS)
         staggered = pair, SLOW, owner(), running("long", "fast", tokens="2M"), wide
         assert outcome(*staggered) == outcome(*staggered, pod("job", tokens="20k")) == ("held", None)
         assert outcome(pair, SLOW, owner(gpus=2), wide) == (["slow"], None)
 
     def test_the_fastest_free_node_is_not_left_to_one(self):
-        assert outcome(FAST, SLOW, pod("other"), pod("job", tokens="20k")) == (["fast"], None)
+        assert outcome(FAST, SLOW, pod("other", spec=THEIRS), pod("job", tokens="20k")) == (["fast"], None)
 
     def test_however_many_there_are_the_others_are_still_planned(self):
         elsewhere = {"nodeSelector": {"kubernetes.io/hostname": "slow"}}

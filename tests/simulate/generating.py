@@ -66,12 +66,13 @@ def scenario(seed, *, jobs=600, nodes=12, node_gpus=(1,), job_gpus=(1,), load=0.
 def stretched(scenario, factor):
     """The same, with every time this many times longer."""
 
-    def stretch(task):
-        job = replace(task.job, created=task.job.created * factor, seconds=task.job.seconds * factor)
-        pending = replace(task.pending, created=job.created, typical=job.typical)
-        return replace(task, job=job, pending=pending, actual=task.actual * factor)
+    def stretch(job):
+        pod, times = job.pod, job.pod.times()
+        times = times._replace(seconds=times.seconds * factor)
+        pod = replace(pod, created=pod.created * factor, least=pod.least * factor, times=lambda: times)
+        return job._replace(pod=pod, actual=job.actual * factor)
 
-    return replace(scenario, tasks=[stretch(task) for task in scenario.tasks])
+    return replace(scenario, jobs=[stretch(job) for job in scenario.jobs])
 
 
 # How far declared tokens are from the truth: the sigma of a log-normal. A small case's seed picks one.

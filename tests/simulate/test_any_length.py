@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from firstdone.scheduler.settings import Settings
-from firstdone.simulate.strategies import simulate
 from firstdone.simulate.scenario import build_scenario
+from firstdone.simulate.strategies import simulate
 from tests.simulate import generating
 from tests.simulate.test_replay import ANY_FREE, PLAN, job, node, schedule
 
@@ -26,7 +26,7 @@ def test_the_gain_is_the_same_with_every_time_longer(factor):
 def test_an_explicit_default_is_not_scaled():
     nodes, jobs = [node("fast", 100), node("slow", 5)], [lasting("a", 0, DAY), lasting("b", 1, DAY)]
     rows = [
-        simulate(build_scenario(nodes, jobs, Settings(max_wait=limit)), PLAN).runs[1].row
+        simulate(build_scenario(nodes, jobs, Settings(max_wait=limit)), PLAN).runs[1].rows[0]
         for limit in (None, HOUR)
     ]
     assert rows == [0, 1]
@@ -45,10 +45,10 @@ class TestMinutesAmongWeeks:
         runs = schedule([node("only", 100, gpus=2)], [*stream, lasting("week", 1, WEEK)])
         assert runs["week"][1] < HOUR + 2 * MINUTE
 
-    def test_nor_is_a_middling_one_while_a_long_one_raises_the_scale(self):
-        stream = [lasting(f"minute-{n}", 1 + max(0, n - 3) * MINUTE, MINUTE) for n in range(1200)]
+    def test_nor_is_a_middling_one_beside_a_long_one(self):
+        stream = [lasting(f"minute-{n}", 1 + max(0, n - 3) * MINUTE, MINUTE) for n in range(200)]
         jobs = [lasting("week", 0, WEEK), *stream, lasting("middling", 2, 10 * MINUTE)]
-        assert schedule([node("only", 100, gpus=2)], jobs)["middling"][1] < 12 * HOUR
+        assert schedule([node("only", 100, gpus=2)], jobs)["middling"][1] < 2 * HOUR
 
     @pytest.mark.parametrize("seed", range(3))
     def test_short_jobs_gain_a_great_deal_and_long_ones_hardly_pay_for_it(self, seed):

@@ -1,15 +1,13 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from firstdone.kube.keys import GPU_RESOURCE
 from firstdone.kube.objects import Taint
+from firstdone.scheduler.order import OVERDUE_RUNS, PASSERS_A_RUN
 from firstdone.scheduler.settings import Settings
-from firstdone.simulate.strategies import Strategy
 from firstdone.simulate.joblist import Submission
-from firstdone.simulate.strategies import simulate
 from firstdone.simulate.scenario import build_scenario
+from firstdone.simulate.strategies import Strategy, simulate
 from firstdone.workload.annotations import Declared
 from firstdone.workload.node import Node
 from firstdone.workload.workload import Workload
@@ -31,7 +29,7 @@ def job(name, arrival, tokens, *, actual=None, priority=0, **work):
 def schedule(nodes, jobs, policy=PLAN):
     scenario = build_scenario(nodes, jobs, Settings())
     return {
-        run.task.name: (scenario.nodes[run.row], round(run.start, 6), round(run.finish, 6))
+        run.job.name: (scenario.nodes[run.rows[0]], round(run.start, 6), round(run.finish, 6))
         for run in simulate(scenario, policy).runs
     }
 
@@ -87,7 +85,8 @@ class TestThePlan:
         stream = [job(f"short-{n}", n * gap, 5000 + 1000 * (n % 3)) for n in range(600)]
         runs = schedule([node("only", 100, gpus=2)], [*stream, job("wide", 1500, 90_000, gpus=2)])
         ahead = max(finish for name, (_, _, finish) in runs.items() if name == f"short-{1500 // gap}")
-        assert runs["wide"][1] <= max(1500 + 3600, ahead) + 70
+        # It is overdue once it has waited an hour, and so many have passed it on these two GPUs.
+        assert runs["wide"][1] <= max(1500 + 3600, ahead + OVERDUE_RUNS * PASSERS_A_RUN * 70 / 2 + 1000)
 
     @pytest.mark.parametrize("slowness", [1.5, 4, 8])
     def test_a_job_that_is_passed_over_again_and_again_takes_under_twice_its_time_on_the_idle_gpu(
@@ -128,21 +127,23 @@ def test_every_job_runs_once_for_its_time_and_no_gpu_is_shared(seed):
         runs = simulate(scenario, policy).runs
         assert len(runs) + len(scenario.unplaced) == 90
         for run in runs:
-            assert run.start >= run.task.job.created
-            assert run.task.fits[run.row]
-            assert run.finish - run.start == pytest.approx(run.task.actual[run.row])
-            beside = [each for each in runs if each.row == run.row and each.start <= run.start < each.finish]
-            assert sum(each.task.job.gpus for each in beside) <= scenario.gpus[run.row]
+            assert run.start >= run.job.pod.created
+            assert scenario.start.nodes(run.job.pod.reach)[run.rows[0]]
+            assert run.finish - run.start == pytest.approx(run.job.actual[run.rows[0]])
+            beside = [
+                each for each in runs if each.rows[0] == run.rows[0] and each.start <= run.start < each.finish
+            ]
+            assert sum(each.job.pod.gpus for each in beside) <= scenario.gpus[run.rows[0]]
 
 
 def test_what_a_job_really_generates_changes_nothing_before_it_ends():
     scenario = generating.scenario(1, jobs=60, nodes=3)
     runs = simulate(scenario, PLAN).runs
     longest = max(runs, key=lambda run: run.finish - run.start)
-    scenario.tasks[runs.index(longest)] = replace(longest.task, actual=longest.task.actual * 5)
+    scenario.jobs[runs.index(longest)] = longest.job._replace(actual=longest.job.actual * 5)
 
     def before(runs):
-        return [(run.key, run.row, run.start) for run in runs if run.start < longest.finish]
+        return [(run.job.name, run.rows[0], run.start) for run in runs if run.start < longest.finish]
 
     assert before(simulate(scenario, PLAN).runs) == before(runs)
 

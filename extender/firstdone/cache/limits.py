@@ -72,10 +72,11 @@ def due(cache: Cache, pod: Pod) -> float:
     if pod.work and pod.work.max_wait is not None:
         return math.inf
     job, limits = cache.job_of(pod), [pod.created + (pod.deadline or math.inf) * DEADLINE_SHARE]
+    admitted = pod.scheduling.admitted or pod.created
     if pod.scheduling.kueue:
-        limits.append(pod.created + KUEUE_WAIT_S)
+        limits.append(admitted + KUEUE_WAIT_S)
     if pod.ends_by:
-        limits.append(pod.created + (pod.ends_by - pod.created) * DEADLINE_SHARE)
+        limits.append(admitted + (pod.ends_by - admitted) * DEADLINE_SHARE)
     if job and job.deadline:
         limits.append((job.start or pod.created) + job.deadline * DEADLINE_SHARE)
     if job and job.cron_job and cache.settings.max_wait is None:

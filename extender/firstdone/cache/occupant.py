@@ -82,11 +82,11 @@ class Occupant(NamedTuple):
     def is_changing(self) -> bool:
         """Time alone may change what is expected of it."""
         pod = self.pod
-        return bool(pod.gpus and (pod.suspicion or (pod.container and not self.started and not pod.stall)))
+        return bool(pod.gpus and (pod.suspicion or (pod.container and not pod.started and not pod.stall)))
 
     def reviewed(self, progress: Expected | None, now: float) -> "Occupant":
         pod, timing, stall = self.pod, self.timing, stall_of(self.pod, now)
-        began = self.started or (now if pod.container else None)
+        began = self.started or (now if pod.container and not pod.started else None)
         start = max(self.since, began - timing.pull) if began and timing else self.since
         if stall or not pod.gpus or is_server(pod) or (progress and progress.stopped):
             seconds = math.inf

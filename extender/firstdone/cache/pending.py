@@ -223,6 +223,7 @@ def _with_its_gang(cache: Cache, pod: Pod, entry: PendingPod) -> PendingPod:
     rows = [cache.fleet.rows[each.node] for each in bound if each.node in cache.fleet.rows]
     seconds: Floats = cache.estimated(pod).seconds[rows]
     created, states = min(each.created for each in waiting), [cache.wait_state(each) for each in waiting]
+    newest = max(each.scheduling.admitted or each.created for each in waiting)
     is_short = len(waiting) < missing and not bound
     return replace(
         entry,
@@ -231,7 +232,7 @@ def _with_its_gang(cache: Cache, pod: Pod, entry: PendingPod) -> PendingPod:
         requests=tuple(requests.items()),
         members=tuple(sorted(each.uid for each in waiting)),
         size=min(missing, len(waiting)),
-        complete_at=max(each.created for each in waiting) + MEMBERS_WAIT_S if is_short else -math.inf,
+        complete_at=newest + MEMBERS_WAIT_S if is_short else -math.inf,
         slowest=float(seconds.max(initial=0)) if bound else None,
         held=any(each.first_held is not None for each in states),
         idled=max(each.idled for each in states),

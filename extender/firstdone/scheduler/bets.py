@@ -28,7 +28,9 @@ def rather_than_wait(
     seconds = job.seconds[rows]
     margin = 1 + tie + np.maximum(job.uncertainty[rows], job.uncertainty[aim])
     left = job.hold_until - now
-    hopeful = wait < left or left <= max(tie * float(seconds.min()), SCHEDULER_BACKOFF_S)
+    # Time before a deadline is worth more than that.
+    stakes = 0.0 if job.hold_until >= job.pod.due else tie * float(seconds.min())
+    hopeful = wait < left or left <= max(stakes, SCHEDULER_BACKOFF_S)
     pays = hopeful and (wait + job.seconds[aim] < seconds / margin).all()
     if job.may_idle(now) and pays and job.pod.idled < stake(job, free, aim):
         return None

@@ -51,7 +51,7 @@ class Candidate:
 
     @property
     def is_gang(self) -> bool:
-        return self.pod.size > 1 or self.pod.slowest is not None
+        return self.pod.size > 1 or bool(self.pod.members) or self.pod.slowest is not None
 
     def may_idle(self, now: float) -> bool:
         return now < self.hold_until

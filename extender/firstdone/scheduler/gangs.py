@@ -44,10 +44,10 @@ def best_spread(job: Candidate, places: Ints, waits: Callable[[int], Floats], *,
         return None
     _, speed, start = min(options)
     ready = np.where(speeds <= speed, (slots <= start).sum(axis=0), 0)
-    chosen: list[int] = []
+    chosen, slowness = list[int](), _speeds(own := job.pod.times().seconds[rows], tie)
     while (left := size - len(chosen)) > 0:
         # The slowest that will do, on the fewest nodes, and then those that fit it most closely.
-        at = np.lexsort((ready, -np.minimum(ready, left), -speeds, ready == 0))[0]
+        at = np.lexsort((-own, ready, -np.minimum(ready, left), -slowness, ready == 0))[0]
         chosen += [int(rows[at])] * min(left, ready[at])
         ready[at] = 0
     return Spread(tuple(chosen), max(chosen, key=lambda row: job.cost[row]), float(start))

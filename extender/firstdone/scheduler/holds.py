@@ -105,6 +105,13 @@ def _wanted(
             for other in snapshot.pending.values()
             if other.resource == pod.resource and counts(other)
         }
-        return np.logical_or.reduce([*map(snapshot.open_to, unlike.values())]) if unlike else None
+        # A pod that has let a free node go may yet come for it, but nobody is kept waiting for that.
+        nodes = [
+            snapshot.open_to(each)
+            if side == "above"
+            else snapshot.room_for(each) & snapshot.nodes(each.reach)
+            for each in unlike.values()
+        ]
+        return np.logical_or.reduce(nodes) if nodes else None
 
     return snapshot.remembered((side, pod.priority, pod.resource), find)

@@ -7,7 +7,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -50,9 +49,13 @@ class Tier(IntEnum):
 
     # The rest of a gang that is partly bound.
     STRANDED = 0
-    # The first pod of a team that has no GPU, or has been given none for long; or one that has idled.
-    UNSERVED = 1
-    USUAL = 2
+    # One pod of a team, that is overdue although none of that team's older pods has started meanwhile.
+    STARVED = 1
+    # The first pod of a team that has no GPU.
+    UNSERVED = 2
+    # It has waited beside an idle GPU for `IDLED_SHARE` of its run.
+    IDLED = 3
+    USUAL = 4
 
 
 class Rank(NamedTuple):
@@ -104,8 +107,7 @@ class Order:
         self._tier = np.array([Tier.USUAL if pod.slowest is None else Tier.STRANDED for pod in pods])
         if len(self._teams) > 1:
             self._share_out(priority, team, holdable & (fair < np.inf), fair, scale)
-            has_idled = np.array([pod.idled for pod in pods]) > IDLED_SHARE * run
-            self._tier[has_idled] = np.minimum(self._tier[has_idled], Tier.UNSERVED)
+            self._promote(np.array([pod.idled for pod in pods]) > IDLED_SHARE * run, Tier.IDLED)
         # Those that had nowhere to go come last, and ties go to the older and then to the earlier key.
         keys = np.array([pod.key for pod in pods]).argsort().argsort()
         columns = keys, self._created, self._own, self._length, self._tier, -priority, run == np.inf
@@ -181,21 +183,30 @@ class Order:
             self._own[pods] = np.where(in_turn[pods], turn, own)
 
     def _share_out(self, priority: Floats, team: Ints, holdable: Mask, fair: Floats, scale: Floats) -> None:
-        """Age moves a pod to the front of its team. It passes other teams only while its own is not served.
+        """Age moves a pod to the front of its team, and past other teams only while its team's line stands still.
 
         Otherwise a backlog, which grows old by waiting for itself, would soon go before everybody.
         """
-        latest = {each.namespace: each.at for each in sorted(self._snapshot.starts.latest, key=itemgetter(0))}
+        started: dict[str, list[tuple[float, float]]] = {}
+        for each in self._snapshot.starts.latest:
+            started.setdefault(each.namespace, []).append((each.created, each.at))
         for name, number in self._teams.items():
             (pods,) = (holdable & (team == number)).nonzero()
+            created, at = np.array(sorted([(-np.inf, -np.inf), *started.get(name, ())])).T
             for level in set(priority[pods].tolist()):
                 peers = pods[priority[pods] == level]
-                waited = np.maximum(self._now - np.maximum(self._created[peers], latest.get(name, 0)), 0)
+                peers = peers[np.lexsort((self._created[peers], self._own[peers]))]
+                moved = np.maximum.accumulate(at)[created.searchsorted(self._created[peers], "right") - 1]
+                waited = np.maximum(self._now - np.maximum(self._created[peers], moved), 0)
                 front = fair[peers].min() / _ageing(waited, scale[peers]).max()
                 self._length[peers] = np.maximum(self._own[peers], front)
-                if not self._in_use.get(name, (0, 0))[0] or _is_overdue(waited, scale[peers]).any():
-                    first = peers[np.lexsort((self._created[peers], self._own[peers]))[0]]
-                    self._tier[first] = min(self._tier[first], Tier.UNSERVED)
+                if len(starved := peers[_is_overdue(waited, scale[peers])]):
+                    self._promote(starved[:1], Tier.STARVED)
+                elif not self._in_use.get(name, (0, 0))[0]:
+                    self._promote(peers[:1], Tier.UNSERVED)
+
+    def _promote(self, pods: Ints | Mask, tier: Tier) -> None:
+        self._tier[pods] = np.minimum(self._tier[pods], tier)
 
     def _of_a_newcomer(self, pod: PendingPod) -> Place:
         *_, size, _, in_turn, known, limited = self._facts(pod)

@@ -136,7 +136,7 @@ class Lengths:
         groups[namespace, "", 0] = GROUP_JOBS
         for group, most in (groups | {_EVERY_JOB: GROUP_JOBS}).items():
             _keep(self.samples, group, (*self.samples.get(group, ()), job.seconds / job.pace)[-most:], None)
-        if len(self.samples) > MOST_GROUPS:
+        while len(self.samples) > MOST_GROUPS:
             self._drop_a_group()
 
     def foresee(self, lengths: dict[Group, tuple[float, ...]]) -> None:

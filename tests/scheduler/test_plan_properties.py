@@ -6,9 +6,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstdone.scheduler.plan import make_plan
-from firstdone.scheduler.supply import Supply
-from tests.scheduler.planner.building import NOW, TIE, decided, planned, random_jobs, random_supply, starts
+from firstdone.scheduler.capacity import Capacity
+from tests.scheduler.building import (
+    GPU,
+    NOW,
+    TIE,
+    decided,
+    outcome,
+    planned,
+    random_jobs,
+    random_supply,
+    starts,
+    verdicts,
+)
+from tests.scheduler.building import job as make_job
 
 
 @st.composite
@@ -32,10 +43,25 @@ def backlogs(draw):
     return jobs, gpus
 
 
+def on_rows(job, rows):
+    return make_job(
+        job.key,
+        job.times().seconds[rows],
+        gpus=job.gpus,
+        age=NOW - job.created,
+        priority=job.priority,
+        due=job.due,
+    )
+
+
+def could_start(job, gpus):
+    return np.isfinite(job.times().seconds[gpus.free >= job.gpus]).any()
+
+
 def left_free(jobs, gpus, plan):
     free = gpus.free.copy()
     for job in jobs:
-        if (verdict := plan.verdicts.get(job.key)) and verdict.starts:
+        if (verdict := verdicts(plan).get(job.key)) and verdict.starts:
             free[verdict.row] -= job.gpus
     return free
 
@@ -49,20 +75,20 @@ def test_no_gpu_is_given_twice(backlog):
 @given(backlogs())
 def test_every_job_that_fits_somewhere_is_meant_for_a_node_that_it_fits(backlog):
     jobs, gpus = backlog
-    verdicts = planned(jobs, gpus).verdicts
-    for job in jobs:
-        possible = np.isfinite(job.seconds + gpus.waits(job.gpus))
-        assert possible[verdicts[job.key].row] if possible.any() else job.key not in verdicts
+    found = verdicts(plans := planned(jobs, gpus))
+    for job in (each.pod for each in plans[GPU].queue):
+        possible = np.isfinite(job.times().seconds + gpus.waits(job.gpus))
+        assert possible[found[job.key].row] if possible.any() else job.key not in found
 
 
 @given(backlogs(), st.randoms())
 def test_the_plan_does_not_depend_on_the_order_of_nodes_or_jobs(backlog, random):
     jobs, gpus = backlog
     old_row = np.array(random.sample(range(len(gpus.free)), len(gpus.free)))
-    moved = Supply(gpus.free[old_row], old_row.argsort()[gpus.busy_row], gpus.busy_gpus, gpus.busy_for)
-    shuffled = [replace(job, seconds=job.seconds[old_row]) for job in random.sample(jobs, len(jobs))]
-    again = planned(shuffled, moved).verdicts
-    assert {key: replace(v, row=old_row[v.row]) for key, v in again.items()} == planned(jobs, gpus).verdicts
+    moved = Capacity(gpus.free[old_row], old_row.argsort()[gpus.busy_row], gpus.busy_gpus, gpus.busy_for)
+    shuffled = [on_rows(job, old_row) for job in random.sample(jobs, len(jobs))]
+    again = verdicts(planned(shuffled, moved))
+    assert {key: v._replace(row=old_row[v.row]) for key, v in again.items()} == verdicts(planned(jobs, gpus))
 
 
 @given(backlogs())
@@ -70,25 +96,27 @@ def test_a_job_is_kept_from_a_gpu_that_nobody_wants_only_for_a_clear_gain(backlo
     jobs, gpus = backlog
     plan = planned(jobs, gpus)
     free = left_free(jobs, gpus, plan)
-    waiting = [(job, v) for job in jobs if (v := plan.verdicts.get(job.key)) and not v.starts]
+    waiting = [(job, v) for job in jobs if (v := verdicts(plan).get(job.key)) and not v.starts]
     unwanted = ~np.isin(np.arange(len(free)), [v.row for job, v in waiting if job.gpus > 1])
     for job, verdict in waiting:
-        room = (free >= job.gpus) & np.isfinite(job.seconds)
-        if job.hold_until <= NOW:
+        room = (free >= job.gpus) & np.isfinite(job.times().seconds)
+        if job.due <= NOW:
             assert not room.any()
-        finish = verdict.wait + job.seconds[verdict.row]
-        assert (finish * (1 + TIE + job.uncertainty[verdict.row]) < job.seconds[room & unwanted]).all()
+        finish = verdict.wait + job.times().seconds[verdict.row]
+        assert (
+            finish * (1 + TIE + job.times().uncertainty[verdict.row]) < job.times().seconds[room & unwanted]
+        ).all()
 
 
 @given(backlogs())
 def test_deciding_alone_agrees_with_planning_alone(backlog):
     (job, *_), gpus = backlog
-    verdict, decision = planned([job], gpus).verdicts.get(job.key), decided(job, gpus)
+    verdict, decision = verdicts(planned([job], gpus)).get(job.key), decided(job, gpus)
     if verdict and verdict.starts:
-        assert verdict.row in decision.rows
+        assert decision.passed[verdict.row]
     else:
-        assert (len(decision.rows), decision.held_for) == (0, verdict and verdict.row)
-    assert not verdict or decision.waits[verdict.row] == verdict.wait
+        assert outcome(decision) == ([], verdict.row if could_start(job, gpus) else None)
+    assert not decision.hold or decision.waits[verdict.row] == verdict.wait
 
 
 @given(backlogs())
@@ -97,26 +125,26 @@ def test_filter_does_what_the_plan_says(backlog):
     jobs, gpus = backlog
     plan = planned(jobs, gpus)
     for job in jobs:
-        verdict, decision = plan.verdicts.get(job.key), decided(job, gpus, plan)
+        verdict, decision = verdicts(plan).get(job.key), decided(job, gpus, plan)
         if verdict and verdict.starts:
-            assert verdict.row in decision.rows
-        elif verdict and job.hold_until > NOW:
-            assert (len(decision.rows), decision.held_for) == (0, verdict.row)
+            assert decision.passed[verdict.row]
+        elif verdict and job.due > NOW and could_start(job, gpus):
+            assert outcome(decision) == ([], verdict.row)
 
 
 @given(backlogs())
 def test_a_job_that_may_not_be_held_always_gets_a_node(backlog):
     (job, *others), gpus = backlog
-    decision = decided(replace(job, hold_until=NOW), gpus, planned(others, gpus))
-    assert bool(len(decision.rows)) == np.isfinite(job.seconds[gpus.free >= job.gpus]).any()
+    decision = decided(replace(job, due=NOW), gpus, planned(others, gpus))
+    assert decision.passed.any() == could_start(job, gpus)
 
 
 @given(backlogs())
 def test_a_moment_later_the_same_jobs_start(backlog):
     jobs, gpus = backlog
     moment = 1e-3
-    later = make_plan(jobs, replace(gpus, busy_for=gpus.busy_for - moment), now=NOW + moment, tie=TIE)
-    assert {key: v.row for key, v in later.verdicts.items() if v.starts} == starts(jobs, gpus)
+    later = planned(jobs, gpus, NOW + moment)
+    assert {key: v.row for key, v in verdicts(later).items() if v.starts} == starts(jobs, gpus)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -124,18 +152,18 @@ def test_a_small_backlog_gets_the_best_schedule_there_is(seed):
     random = np.random.default_rng(seed)
     gpus = random_supply(random, nodes=3, most_gpus=1, busy_share=1)
     jobs = [replace(job, created=NOW) for job in random_jobs(random, 4, nodes=3)]
-    jobs = [job for job in jobs if np.isfinite(job.seconds).any()]
+    jobs = [job for job in jobs if np.isfinite(job.times().seconds).any()]
 
     def total(order, rows):
         clock, total = gpus.waits(1), 0
         for job, row in zip(order, rows, strict=True):
-            clock[row] += job.seconds[row]
+            clock[row] += job.times().seconds[row]
             total += clock[row]
         return total
 
     best = min(
         total(order, rows) for order in permutations(jobs) for rows in product(range(3), repeat=len(jobs))
     )
-    verdicts = planned(jobs, gpus).verdicts
-    reached = sum(verdicts[job.key].wait + job.seconds[verdicts[job.key].row] for job in jobs)
+    found = verdicts(planned(jobs, gpus))
+    reached = sum(found[job.key].wait + job.times().seconds[found[job.key].row] for job in jobs)
     assert reached == pytest.approx(best, rel=1e-3)

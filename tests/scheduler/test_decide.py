@@ -1,13 +1,9 @@
 import pytest
 
-from tests.scheduler.planner.building import INF, decided, job, overdue, planned, supply
+from tests.scheduler.building import INF, decided, job, outcome, overdue, planned, supply, verdicts
 
 FAST, SLOW = 0, 1
 FAST_IS_BUSY = supply([0, 1], (FAST, 1, 20))
-
-
-def outcome(decision):
-    return decision.rows.tolist(), decision.held_for
 
 
 class TestWithNoPlan:
@@ -86,8 +82,8 @@ class TestStandingIn:
     def test_nor_when_its_own_wait_ends_sooner(self):
         jobs = [job(f"job-{n}", [100, 450], age=6 - n) for n in range(6)]
         plan = planned(jobs, FAST_IS_BUSY)
-        assert any(verdict.starts for verdict in plan.verdicts.values())
-        next_for_fast = next(each for each in jobs if plan.verdicts[each.key].wait == 20)
+        assert any(verdict.starts for verdict in verdicts(plan).values())
+        next_for_fast = next(each for each in jobs if verdicts(plan)[each.key].wait == 20)
         assert outcome(decided(next_for_fast, FAST_IS_BUSY, plan, lag=2)) == ([], FAST)
 
 

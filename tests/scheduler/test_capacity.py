@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from firstdone.scheduler.supply import Supply, remaining
-from tests.scheduler.planner.building import INF, supply
+from firstdone.scheduler.capacity import Capacity, remaining
+from tests.scheduler.building import INF, supply
 
 
 def left(seconds, elapsed):
@@ -33,7 +33,7 @@ def test_a_wait_ends_when_enough_gpus_of_one_node_are_back():
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
 def test_waits_for_all_nodes_agree_with_each_nodes_own_times(size):
     random = np.random.default_rng(size)
-    gpus = Supply(
+    gpus = Capacity(
         random.integers(0, 3, 50), random.integers(0, 50, 120), random.integers(1, 4, 120), random.random(120)
     )
     expected = [(gpus.free_times(row) + [INF] * size)[size - 1] for row in range(50)]
