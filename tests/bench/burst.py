@@ -19,9 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstdone.cli.queue import look_at
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.installation import Installation
+from firstdone.explain.queue import look_at
 from firstdone.kube.keys import NAMESPACE
 from firstdone.scheduler.settings import Settings
 from firstdone.simulate.scenario import build_scenario
@@ -103,7 +103,7 @@ class Burst:
     def errors(self):
         view = self._forecast.result()
         assert view.settings_read, view.warnings
-        slots = [*view.forecast.bound, *view.forecast.pending]
+        slots = [*view.timetable.bound, *view.timetable.pending]
         left = [(slot.finish, self._finished[slot.pod.name] - view.now) for slot in slots]
         return [abs(said / real - 1) for said, real in left if real > 0]
 

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,8 +12,7 @@ import typer
 
 from firstdone.cluster.contents import Objects, objects_in_cluster, objects_in_file
 from firstdone.kube.client import Api, ApiError
-from firstdone.kube.quantities import BadValueError, parse_count, parse_duration, parse_named
-from firstdone.scheduler.settings import AUTO, Settings
+from firstdone.kube.quantities import BadValueError
 from firstdone.workload.node import Node, read_node
 
 BAD_INPUT = 2
@@ -44,24 +42,6 @@ Output = Annotated[Format, typer.Option("--output", "-o", case_sensitive=False)]
 Tie = Annotated[
     str,
     typer.Option("--tie", metavar="SHARE", help="Estimates this close to the best all score 10: 0.1 or 10%."),
-]
-DefaultTokens = Annotated[str, typer.Option(metavar="COUNT", help="Ranks the pods that give no `tokens`.")]
-DefaultMaxWait = Annotated[
-    str,
-    typer.Option(metavar="DURATION", help="For the pods that give no `max-wait`. `auto` follows run times."),
-]
-SeriesForAll = Annotated[
-    bool, typer.Option("--series-for-all", help="Under default-scheduler, learn unannotated GPU jobs too.")
-]
-GpuResources = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--gpu-resource", metavar="NAME", help="A resource or DRA driver that is a GPU. Repeatable."
-    ),
-]
-OtherResources = Annotated[
-    list[str] | None,
-    typer.Option("--not-gpu-resource", metavar="NAME", help="One that only looks like a GPU. Repeatable."),
 ]
 SchedulerName = Annotated[str, typer.Option(metavar="NAME", help="The scheduler that calls the extender.")]
 
@@ -98,36 +78,6 @@ def parse_tie(text: str) -> float:
     if not 0 <= tie <= 1:
         raise BadValueError(f"--tie is {text!r}: write a share from 0 to 1, such as 0.1 or 10%")
     return tie
-
-
-def _parse_default_max_wait(text: str) -> float | None:
-    if text.strip().lower() == AUTO:
-        return None
-    try:
-        return parse_duration(text)
-    except BadValueError as error:
-        raise BadValueError(f"{error}; or write {AUTO}") from None
-
-
-def parse_policy(
-    tie: str, default_tokens: str, default_max_wait: str, scheduler: str, series_for_all: bool = False
-) -> Settings:
-    return Settings(
-        tie=parse_tie(tie),
-        default_tokens=parse_named("--default-tokens", default_tokens, parse_count),
-        max_wait=parse_named("--default-max-wait", default_max_wait, _parse_default_max_wait),
-        scheduler=scheduler,
-        series_for_all=series_for_all,
-    )
-
-
-def with_resources(settings: Settings, gpus: list[str] | None, others: list[str] | None) -> Settings:
-    gpu_names, other_names = (
-        frozenset(" ".join(each or ()).replace(",", " ").split()) for each in (gpus, others)
-    )
-    if both := gpu_names & other_names:
-        raise BadValueError(f"{min(both)} is given to both --gpu-resource and --not-gpu-resource; keep one")
-    return replace(settings, gpu_names=gpu_names, other_names=other_names)
 
 
 def open_source(kubeconfig: Path | None, fleet: Path | None, context: str | None = None) -> Api | Path:
