@@ -17,7 +17,9 @@ def lowest_mean(scenario, *, reached, rounds=250):
     """For one-GPU jobs on one-GPU nodes. `reached` is the mean of some real schedule."""
     assert scenario.gpus.max() == 1
     arrivals = np.array([task.pod.created for task in scenario.jobs])
-    seconds = np.array([np.where(scenario.start.nodes(task.pod.reach), task.actual, np.inf) for task in scenario.jobs])
+    seconds = np.array(
+        [np.where(scenario.start.nodes(task.pod.reach), task.actual, np.inf) for task in scenario.jobs]
+    )
     longest = seconds[np.isfinite(seconds)].max()
     edges = np.arange(0, arrivals.max() + longest + (STEPS_AHEAD + 3) * STEP_SECONDS, STEP_SECONDS)
     prices = np.zeros((len(scenario.nodes), len(edges) - 1))

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstdone.simulate.strategies import Strategy
-from firstdone.simulate.strategies import simulate
+from firstdone.simulate.strategies import Strategy, simulate
 from tests.bench.workloads import show
 from tests.simulate.generating import ERRORS, small_case
 

@@ -127,7 +127,8 @@ def test_filter_does_what_the_plan_says(backlog):
     for job in jobs:
         verdict, decision = verdicts(plan).get(job.key), decided(job, gpus, plan)
         if verdict and verdict.starts:
-            assert decision.passed[verdict.row]
+            # One that may not be refused takes the fastest free node, whoever that was meant for.
+            assert decision.passed[verdict.row] if job.due > NOW else decision.passed.any()
         elif verdict and job.due > NOW and could_start(job, gpus):
             assert outcome(decision) == ([], verdict.row)
 

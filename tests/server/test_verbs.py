@@ -20,6 +20,7 @@ from firstdone.server.names import Directory, Names
 from firstdone.server.offer import Offer
 from tests.builders import NOW, bound, miner, mounting, node, pod, rtx4090, running, snapshot_of
 
+FOR_EVER = {"restartPolicy": "Always"}
 BOTH = ["miner", "rtx4090"]
 SHORT = pod(model="9b", model_size="20Gi", tokens="5k")
 BIG = pod(model="9b", model_size="40Gi", tokens="5k")
@@ -84,16 +85,24 @@ def test_scores_are_among_the_nodes_on_offer_and_one_call_leaves_no_mark_on_the_
 
 
 @pytest.mark.parametrize(
-    "asked", [pod(), pod(model_size="7B", tokens="5k")], ids=["no annotations", "a bad one"]
+    "work", [{}, {"model_size": "7B", "tokens": "5k"}], ids=["no annotations", "a bad one"]
 )
-def test_a_pod_with_nothing_usable_is_left_alone(asked):
-    client = serving()
-    assert (filtered(client, asked)["NodeNames"], scored(client, asked)) == (BOTH, {})
+def test_a_job_that_says_nothing_takes_the_fastest_gpu_and_such_a_server_is_left_alone(work):
+    client = serving(
+        Mode.PLAN,
+        node("t4", labels={"nvidia.com/gpu.product": "Tesla-T4"}),
+        node("h100", labels={"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3"}),
+    )
+    both, server = ["t4", "h100"], pod(spec=FOR_EVER, **work)
+    assert filtered(client, pod(**work), both)["NodeNames"] == ["h100"]
+    assert (filtered(client, server, both)["NodeNames"], scored(client, server, both)) == (both, {})
 
 
 def test_a_server_is_filtered_on_fit_alone_and_unscored_if_it_asks_to_be_spread():
-    client, server = serving(), pod(model="9b", model_size="20Gi")
-    spread = pod(model="9b", model_size="40Gi", spec={"topologySpreadConstraints": [{"maxSkew": 1}]})
+    client, server = serving(), pod(model="9b", model_size="20Gi", spec=FOR_EVER)
+    spread = pod(
+        model="9b", model_size="40Gi", spec=FOR_EVER | {"topologySpreadConstraints": [{"maxSkew": 1}]}
+    )
     assert (filtered(client, server)["NodeNames"], scored(client, server)) == (
         BOTH,
         {"miner": 10, "rtx4090": 9},
