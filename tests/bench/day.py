@@ -1,12 +1,14 @@
 """A lab's day with no annotations, compressed, on real kube-schedulers with and without firstdone.
 
     python -m tests.bench.day [usual|flood] [SEED]
+    python -m tests.bench.day simulated [DAYS]
 
 Three like clusters get the same manifests at the same moments: one has only the stock scheduler, one has
 firstdone and labelled namespaces, and in the third firstdone may also read the pods' logs. They share no API
 server, so that firstdone learns nothing from the others' pods, and it begins the day knowing nothing.
 A day takes about four minutes. It exits 1 if firstdone gains nothing, or its extender logs an error.
-The jobs are those of `lab_day`.
+The jobs are those of `lab_day`. Here a handover of 0.2 s costs what a minute would in a real day, and a team
+may have only 20 jobs. So `simulated` gives many such days to `firstdone simulate`, which has no handovers.
 """
 
 import json
@@ -20,12 +22,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 import numpy as np
 from tqdm import tqdm
+from typer.testing import CliRunner
 
+from firstdone.cli.main import app
 from firstdone.cluster.config_map import HISTORY
 from firstdone.controller.accuracy import Miss, misses
 from firstdone.demo.control_plane import ControlPlane
@@ -36,7 +42,7 @@ from firstdone.demo.processes import LOOPBACK
 from firstdone.forecast.notice import REASON, Notice
 from firstdone.kube.client import ApiError
 from firstdone.kube.keys import FORECAST
-from tests.bench.lab_day import TEAMS, make_day, make_nodes
+from tests.bench.lab_day import TEAMS, make_day, make_nodes, write_day
 from tests.control_plane.checkout import ROOT
 
 # Any shorter, and Kubernetes' whole seconds would be too coarse to time the jobs.
@@ -136,7 +142,7 @@ class Cluster:
         for pod in self.history():
             run = self.runs[pod.name]
             if run.start - run.submitted >= WAITED_S if moment == "start" else not run.job.exit_code:
-                was_told = pod.forecast and (moment == "end" or pod.forecast.start > pod.forecast.made)
+                was_told = pod.forecast and (moment == "end" or pod.forecast.made < pod.bound)
                 yield next((miss for miss in misses(pod) if was_told and miss.moment == moment), None)
 
     def halfway_misses(self):
@@ -204,10 +210,34 @@ def show_forecasts(clusters):
             show(label + (", with logs" if cluster.name == LOGGED else ""), cells)
 
 
-def main(kind="usual", seed=0):
-    if kind not in ("usual", "flood"):
-        return __doc__
-    jobs = make_day(int(seed), flood=kind == "flood", hour_s=HOUR_S)
+def simulated_gains(jobs):
+    with TemporaryDirectory() as folder:
+        fleet, job_list = write_day(Path(folder), jobs)
+        result = CliRunner().invoke(app, ["simulate", f"--fleet={fleet}", f"--jobs={job_list}", "-o", "json"])
+    assert result.exit_code == 0, result.output
+    means = {
+        each["policy"]: [each["mean_s"], *(each["namespaces"][team]["mean_s"] for team in TEAMS)]
+        for each in json.loads(result.stdout)["policies"]
+    }
+    return np.divide(means["any-free"], means["plan"])
+
+
+def simulated(days=10):
+    show(f"Gain over any-free, in {days} days", ["all", *TEAMS])
+    for kind in ("usual", "flood"):
+        gains = [simulated_gains(make_day(seed, flood=kind == "flood")) for seed in range(int(days))]
+        show(f"{kind}: geometric mean", [f"{each:.2f}" for each in np.exp(np.log(gains).mean(axis=0))])
+        show(f"{kind}: worst day", [f"{each:.2f}" for each in np.min(gains, axis=0)])
+
+
+def main(kind="usual", *arguments):
+    if kind == "simulated":
+        return simulated(*arguments)
+    return real(kind == "flood", *arguments) if kind in ("usual", "flood") else __doc__
+
+
+def real(flood, seed=0):
+    jobs = make_day(int(seed), flood=flood, hour_s=HOUR_S)
     with ExitStack() as stack:
         clusters = [Cluster(name, stack) for name in (STOCK, PLAIN, LOGGED)]
         pool = stack.enter_context(ThreadPoolExecutor(len(clusters)))

@@ -1,5 +1,7 @@
 """A made-up working day of a lab with four teams. Every assumption is here, and times are in hours."""
 
+import csv
+import json
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +64,7 @@ def make_nodes(fleet=FLEET, **options):
     ]
 
 
-def make_day(seed, *, flood, hour_s, fleet=FLEET):
+def make_day(seed, *, flood, hour_s=3600, fleet=FLEET):
     """The jobs in order of arrival. A flood adds some, and changes no other."""
     cache = snapshot_of(*make_nodes(fleet), pod("any", duration="1h"))
     by_row, _ = cache.estimator.pace(next(iter(cache.pending.values())).work)
@@ -77,6 +79,20 @@ def make_day(seed, *, flood, hour_s, fleet=FLEET):
             team.submit(FLOOD_HOUR, FLOOD_JOBS)
         jobs += team.jobs
     return sorted(jobs, key=lambda job: job.arrives)
+
+
+def write_day(folder, jobs):
+    """The fleet and the job list, for `simulate`. It takes a job that crashes for a short one."""
+    fleet, job_list = folder / "fleet.json", folder / "jobs.csv"
+    fleet.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": make_nodes()}))
+    with job_list.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["name", "namespace", "arrival_s", "gpus", "image", "command", "actual_duration"])
+        for team, name, command, gpus, arrives, seconds, _ in jobs:
+            by_card = {on.partition("-")[0]: each for on, each in seconds.items()}
+            durations = ", ".join(f"{card}={each:.0f}s" for card, each in by_card.items())
+            writer.writerow([name, team, round(arrives), gpus, team, command, durations])
+    return fleet, job_list
 
 
 class _Team:
