@@ -64,7 +64,6 @@ def test_a_metric_says_how_far_off_the_first_forecast_was():
         noted(history)
     value = metrics.registry.get_sample_value
     assert value("firstdone_forecast_error_ratio_sum", {"moment": "end"}) == 0.3
-    assert [value("firstdone_forecasts_in_range_total", {"moment": each}) for each in ("start", "end")] == [
-        1,
-        0,
-    ]
+    assert value("firstdone_forecasts_in_range_total", {"moment": "end"}) == 0
+    # It was bound at once, so its start was never forecast.
+    assert value("firstdone_forecast_error_ratio_count", {"moment": "start"}) == 0

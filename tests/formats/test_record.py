@@ -6,7 +6,7 @@ import pytest
 
 from firstdone.estimate.formula import FORMULA
 from firstdone.estimate.seconds import Source
-from firstdone.formats.record import CAUSES, SOURCES, TERMS, read_record
+from firstdone.formats.record import CAUSES, SOURCES, read_record
 from firstdone.formats.settings import MODES
 from firstdone.formats.versions import UnreadableError
 from firstdone.scheduler.reasons import Cause
@@ -17,7 +17,9 @@ HONEST = estimate(100) | {"node": "a"}
 
 
 def test_every_word_that_the_extender_writes_is_read_back():
-    assert set(FORMULA) <= TERMS and {each.word for each in Source} <= SOURCES
+    assert {each.word for each in Source} <= SOURCES
+    terms = dict.fromkeys(FORMULA, HONEST["terms"]["decode"])
+    assert read_record(json.dumps(HONEST | {"terms": terms})).terms.keys() == FORMULA.keys()
     assert set(Cause) <= CAUSES and set(Mode) <= set(MODES)
 
 
@@ -28,7 +30,7 @@ def test_every_word_that_the_extender_writes_is_read_back():
         {"total_s": 1e12},
         {"held_s": -1},
         {"low_s": 10, "high_s": 1},
-        {"terms": {"magic": {"seconds": 1, "source": "declared"}}},
+        {"terms": {"see me": {"seconds": 1, "source": "declared"}}},
         {"terms": {"run": {"seconds": 1, "source": "oracle"}}},
         {"terms": {"run": {"seconds": 1e12, "source": "declared"}}},
         {"preferred": "\x1b[2J"},

@@ -27,7 +27,10 @@ def misses(pod: FinishedPod) -> Iterator[Miss]:
     """A pod that failed or was stopped says nothing of its end. Kubernetes' times are whole seconds."""
     if (told := pod.forecast) is None:
         return
-    moments = [("start", pod.bound, told.start, told.start_low, told.start_high)]
+    moments = []
+    # One that was bound before any forecast had it would make starts look perfect.
+    if told.start_high > told.made + 1 or pod.bound > told.made + 1:
+        moments.append(("start", pod.bound, told.start, told.start_low, told.start_high))
     if told.end is not None and pod.outcome is Fate.SUCCEEDED:
         moments.append(("end", pod.ended, told.end, told.end_low or told.end, told.end_high or told.end))
     for moment, real, expected, low, high in moments:

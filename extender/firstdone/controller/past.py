@@ -9,6 +9,7 @@ from firstdone.cache.cache import Cache
 from firstdone.cache.limits import due, why_left_out
 from firstdone.cache.occupant import Occupant
 from firstdone.cache.repeats import series_work
+from firstdone.estimate.formula import FORMULA
 from firstdone.estimate.seconds import Source
 from firstdone.formats.history import Fate, FinishedPod, StoredGang
 from firstdone.formats.record import Record
@@ -53,7 +54,7 @@ def recall_deleted(cache: Cache, occupant: Occupant, now: float) -> FinishedPod:
 
 
 def with_record(pod: FinishedPod, record: Record | None) -> FinishedPod:
-    if record is None or record.node != pod.node:
+    if record is None or record.node != pod.node or record.terms.keys() - FORMULA.keys():
         return pod
     pull = record.terms["pull"].seconds if "pull" in record.terms else 0.0
     # `cpu-only` is stored where a GPU was ranked by its node's CPU.

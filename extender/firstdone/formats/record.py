@@ -12,7 +12,7 @@ RECORD_VERSION = 1
 # Anyone who may edit a pod may edit its record, so each part is bounded, or is a word that a release writes.
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Name = Annotated[str, msgspec.Meta(max_length=256, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
-TERMS = {"pull", "startup", "load", "prefill", "decode", "train", "run"}
+TermName = Annotated[str, msgspec.Meta(pattern=r"^[a-z]{1,16}\Z")]
 SOURCES = {
     "none",
     "declared",
@@ -53,7 +53,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
     total_s: Seconds
     low_s: Seconds
     high_s: Seconds
-    terms: dict[str, RecordedTerm]
+    terms: Annotated[dict[TermName, RecordedTerm], msgspec.Meta(max_length=16)]
     # The fastest of the other nodes that were on offer.
     runner_up: Rival | None = None
     # The node that firstdone would have chosen, where it did not choose: in shadow mode.
@@ -70,8 +70,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
 def read_record(text: str) -> Record:
     record = decode_versioned(text, Record, version=RECORD_VERSION)
     sources = {term.source for term in record.terms.values()}
-    if not (record.mode in MODES and record.terms.keys() <= TERMS and sources <= SOURCES):
-        raise UnreadableError("it names a mode, a term or a source that firstdone does not have")
+    if not (record.mode in MODES and sources <= SOURCES):
+        raise UnreadableError("it names a mode or a source that firstdone does not have")
     if record.low_s > record.high_s:
         raise UnreadableError("its range ends before it begins")
     # A later release may have more causes.

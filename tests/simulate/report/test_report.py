@@ -211,7 +211,16 @@ def test_a_history_that_cannot_be_read_is_a_warning(report):
     assert found["pods"] == 3 and "it is corrupt" in found["warnings"]
 
 
-@pytest.mark.parametrize("forged", [{"mode": "turbo"}, {"unplanned": "turbo"}, {"total_s": 1e12}], ids=str)
+@pytest.mark.parametrize(
+    "forged",
+    [
+        {"mode": "turbo"},
+        {"unplanned": "turbo"},
+        {"total_s": 1e12},
+        {"total_s": 1, "terms": {"turbo": {"seconds": 1, "source": "declared"}}},
+    ],
+    ids=str,
+)
 def test_an_edited_estimate_does_not_reach_the_report(report, forged):
     found = report([*REORDERED, job("odd", 2000, 2000, 2010, placed=estimate(10) | forged)])
     assert [each["mode"] for each in found["gains"]] == ["plan"]

@@ -17,7 +17,7 @@ def less_luck(fits: Fit[Floats], priors: Floats, *, jobs: Floats, declared: Mask
     freedom = fits.freedom[declared].sum()
     if not (noise := fits.scatter[declared].sum() / max(freedom, 1)):
         return fits
-    offset, luck = fits.offset[declared], noise / jobs[declared]
+    offset, luck = fits.offset[declared], noise / np.maximum(jobs[declared], 1)
     # Empirical Bayes: how wrong these nodes' declarations are is what their offsets leave after luck.
     wrongness = max(float(np.mean(offset**2 - luck)), 0.0)
     # One wrong node among many right ones must stand out, so none is moved by over a standard error.
