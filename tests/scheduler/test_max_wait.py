@@ -1,5 +1,7 @@
 """How long a pod may be held."""
 
+import json
+
 import pytest
 from pytest import approx
 
@@ -50,5 +52,6 @@ def test_no_other_pods_length_changes_it():
 
 @pytest.mark.parametrize("total", [1e12, 1])
 def test_nor_does_an_edited_estimate_change_any_wait(total):
-    record = f'{{"version":1,"node":"fast","mode":"plan","total_s":{total},"low_s":1,"high_s":{total},"terms":{{}}}}'
+    times = {"total_s": total, "low_s": 1, "high_s": total, "terms": {}}
+    record = json.dumps({"version": 1, "node": "fast", "mode": "plan"} | times)
     assert waits(FAST, owner(estimate=record)) == {"fast": 20}

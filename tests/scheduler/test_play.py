@@ -60,7 +60,7 @@ def busy_cluster(seed, pods=12):
 
 
 class Scheduler:
-    """Calls the real extender over its protocol, for every pod whenever anything changes. It evicts nobody."""
+    """Calls the real extender for every pod whenever anything changes. It evicts nobody."""
 
     def __init__(self, cluster):
         self.now, self.cache = NOW, snapshot_of(*cluster)

@@ -33,9 +33,9 @@ LONGEST_PASSER = 5
 SHARE_POWER = 0.5
 # Every team is taken to have used this part of the mean as well, so that an idle one's weight is bounded.
 LEAST_USE = 0.1
-# Once a pod has waited this share of its run beside an idle GPU, other teams no longer pass it. Otherwise a
-# stream of their short jobs keeps the fast GPUs, and it ends up on the slow one after all.
-IDLED_SHARE = 0.1
+# Once a pod has waited this share of its run beside an idle GPU, other teams no longer pass it, nor take
+# the GPUs that it gathers. Otherwise their short jobs keep the fast GPUs, and it gets a slow one after all.
+IDLED_SHARE = 0.02
 
 # Planning further down the queue than this gains nothing measurable.
 FRONT = 64
@@ -107,7 +107,9 @@ class Order:
         self._tier = np.array([Tier.USUAL if pod.slowest is None else Tier.STRANDED for pod in pods])
         if len(self._teams) > 1:
             self._share_out(priority, team, holdable & (fair < np.inf), fair, scale)
-            self._promote(np.array([pod.idled for pod in pods]) > IDLED_SHARE * run, Tier.IDLED)
+            has_idled = np.array([pod.idled for pod in pods]) > IDLED_SHARE * run
+            self._promote(has_idled, Tier.IDLED)
+            self._overdue |= has_idled & (self._size > run)
         # Those that had nowhere to go come last, and ties go to the older and then to the earlier key.
         keys = np.array([pod.key for pod in pods]).argsort().argsort()
         columns = keys, self._created, self._own, self._length, self._tier, -priority, run == np.inf
