@@ -1,13 +1,20 @@
 """The forecast on a pod, and the commands with a tenant's rights, on a real API server and scheduler."""
 
 import json
+import time
 
+import msgspec
 import pytest
 import yaml
 from typer.testing import CliRunner
 
 from firstdone.cli.main import app
+from firstdone.cluster.writer import standing_event
 from firstdone.demo.patience import wait_until
+from firstdone.forecast.notice import Notice, When
+from firstdone.forecast.rows import PodState
+from firstdone.kube import keys
+from firstdone.workload.pod import Pod
 from tests.builders import pod
 from tests.control_plane.busy import fast, owner, slow
 from tests.control_plane.observing import add_all, metric
@@ -74,3 +81,18 @@ def test_a_tenant_sees_a_forecast_that_is_kept_current_and_costs_no_retry(plane,
         refused = run(tenant, *words)
         assert (refused.exit_code, refused.stderr.count("\n")) == (1, 1) and "right to list" in refused.stderr
     assert (tries(), api.get("Pod", "job", namespace="vision")["metadata"]["resourceVersion"]) == before
+
+
+def test_an_administrator_has_the_ends_that_only_logs_tell_and_a_garbled_event_is_passed_over(plane, api):
+    api.create(fast(gpus=2))
+    now = time.time()
+    end = When(now + 600, now + 500, now + 700)
+    notice = Notice(made=now, state=PodState.RUNNING, gpus=1, bound=True, end=end, progress="moving")
+    for name, text in (("read", msgspec.json.encode(notice).decode()), ("garbled", '{"made": 1e999')):
+        made = Pod(uid=api.create(pod(name, on="fast"))["metadata"]["uid"], name=name)
+        write = standing_event(
+            made, reason="Forecast", message="", now=now, annotations={keys.FORECAST: text}
+        )
+        api.request(write.method, write.path, write.body)
+    finishes = {each["name"]: each["finish_s"] for each in as_json(plane.kubeconfig, "queue")["pods"]}
+    assert finishes == {"read": pytest.approx(600, abs=60), "garbled": None}

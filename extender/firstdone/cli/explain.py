@@ -11,7 +11,7 @@ from firstdone.cli.ranking import print_answers
 from firstdone.cli.settings_flags import Overrides, settings_flags
 from firstdone.explain.as_json import answers_as_json
 from firstdone.explain.request import Request
-from firstdone.explain.tenant import context_namespace
+from firstdone.explain.written import context_namespace
 from firstdone.kube.quantities import BadValueError, parse_named
 from firstdone.workload.annotations import POD_KEYS
 

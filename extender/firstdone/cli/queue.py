@@ -18,7 +18,7 @@ from firstdone.cli.settings_flags import Overrides, settings_flags
 from firstdone.cli.timetable import timetable, width_of
 from firstdone.explain.as_json import queue_as_json
 from firstdone.explain.queue import QueueView, look_at
-from firstdone.explain.tenant import context_namespace
+from firstdone.explain.written import context_namespace
 from firstdone.kube.client import ApiError
 from firstdone.kube.quantities import BadValueError, parse_duration, parse_named
 

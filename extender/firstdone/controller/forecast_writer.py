@@ -88,7 +88,7 @@ class ForecastWriter:
         if row.pod.uid not in forecast.ours:
             return False
         if row.pod.node:
-            return row.finish is not None or row.pod.uid in self._told
+            return row.finish is not None or bool(row.progress) or row.pod.uid in self._told
         return row.state is not PodState.STARTING and row.start != 0
 
     def _last_told(self, pod: Pod) -> float:

@@ -11,7 +11,7 @@ from firstdone.cluster.contents import build_cache, objects_in_cluster, objects_
 from firstdone.cluster.presence import scheduler_is_running
 from firstdone.cluster.stored_settings import running_policy
 from firstdone.controller.forecast_writer import RENEW_S
-from firstdone.explain.tenant import is_forbidden, read_written
+from firstdone.explain.written import follow_progress, is_forbidden, read_written
 from firstdone.forecast.forecast import Forecast, gpus_of
 from firstdone.forecast.idle import Idleness
 from firstdone.forecast.rows import ForecastRow, PodState, Timetable, in_order, timetable_of
@@ -59,6 +59,7 @@ def look_at(
     settings = replace(running or Settings(), **overrides or {})
     preparing = {pod_uid(pod) for pod in objects.pods if pod.status.phase == "Pending"}
     cache = build_cache(objects, settings, now)
+    follow_progress(source, cache, now)
     warnings += [f"node {node.name}: {each}" for node in cache.fleet.nodes for each in node.warnings]
     stranded = _stranded(source, cache, now)
     forecast = Forecast(cache, now, pods=lambda: (pod for pod in cache.unplaced() if pod.uid not in stranded))

@@ -10,7 +10,7 @@ from firstdone.cluster.contents import Objects, add_unmade, build_cache, objects
 from firstdone.cluster.stored_settings import running_policy
 from firstdone.explain.inquiry import Answer, Inquiry, WrittenForecast
 from firstdone.explain.pod_times import times_of
-from firstdone.explain.tenant import Written, is_forbidden, read_written
+from firstdone.explain.written import Written, follow_progress, is_forbidden, read_written
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import Meta, PodObject, PodSpec
 from firstdone.kube.priorities import PriorityClasses
@@ -49,6 +49,7 @@ class Request:
         subjects, beside = self._subjects(source, objects, settings)
         classes = PriorityClasses([*beside.priority_classes, *objects.priority_classes], objects.pods)
         cache = build_cache(objects, settings, now)
+        follow_progress(source, cache, now)
         for node in cache.fleet.nodes:
             for warning in node.warnings:
                 self.warn(f"node {node.name}: {warning}")

@@ -1,7 +1,7 @@
 """One pod's forecast as its owner is told it: an Event's words, and the same as data in its annotation."""
 
 from datetime import UTC, datetime
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
 
@@ -49,6 +49,8 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
     place: int | None = None
     reason: str = ""
     gang: GangSummary | None = None
+    # Only the extender may read logs, so the commands take this from here.
+    progress: Literal["moving", "stopped"] | None = None
 
     @classmethod
     def of(cls, row: ForecastRow, now: float) -> Self:
@@ -63,6 +65,7 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
             place=row.place,
             reason=row.reason,
             gang=row.gang,
+            progress=row.progress and ("stopped" if row.progress.stopped else "moving"),
         )
 
     def row(self, pod: Pod, now: float) -> ForecastRow:

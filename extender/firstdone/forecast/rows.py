@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firstdone.cache.occupant import Occupant, is_server
+from firstdone.cache.progress import Expected
 from firstdone.estimate.learned.lengths import Length, Rung
 from firstdone.forecast.forecast import Forecast
 from firstdone.forecast.idle import Idle, Vacancies
@@ -67,6 +68,8 @@ class ForecastRow(NamedTuple):
     # From 1, among the jobs that wait for its kind of GPU.
     place: int | None = None
     gang: GangSummary | None = None
+    # What its own progress says, for a running pod.
+    progress: Expected | None = None
     # Since its forecast was made, if it has one.
     age: float | None = 0.0
 
@@ -108,7 +111,7 @@ def _bound_row(
 ) -> ForecastRow:
     pod, now, row = occupant.pod, forecast.now, forecast.rows.get(occupant.node)
     state = PodState.STARTING if pod.uid in preparing or not pod.node else PodState.RUNNING
-    found = ForecastRow(pod, state, occupant.node, occupant.since - now)
+    found = ForecastRow(pod, state, occupant.node, occupant.since - now, progress=occupant.progress)
     if row is None or not forecast.snapshot.usage.ready[row]:
         return found._replace(reason="its node is not Ready")
     reason = _why_it_ends_then(forecast, occupant)

@@ -1,7 +1,7 @@
-"""What the extender has written in one namespace, for a user who may not list the whole cluster."""
+"""The forecasts that the extender has written: all that a tenant can see, and what only logs could tell."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from firstdone.cache.cache import Cache
+from firstdone.cache.progress import Expected, Progress
 from firstdone.cluster.kinds import Kind
 from firstdone.forecast.notice import REASON, Notice
 from firstdone.forecast.rows import ForecastRow, PodState
@@ -68,6 +70,20 @@ class Written(NamedTuple):
         return row._replace(state=state, node=pod.node, start=min((pod.bound or pod.created) - now, 0))
 
 
+class _ToldProgress(Progress):
+    """What the extender has watched outranks what one look at the pods can tell."""
+
+    def __init__(self, seen: Progress, told: dict[str, Expected]) -> None:
+        self._tries, self._told = seen._tries, told
+
+    @property
+    def uids(self) -> KeysView[str]:
+        return (self._tries | self._told).keys()
+
+    def expected(self, uid: str, now: float) -> Expected | None:
+        return self._told.get(uid) or super().expected(uid, now)
+
+
 def is_forbidden(error: ApiError) -> bool:
     return error.status == HTTPStatus.FORBIDDEN
 
@@ -76,18 +92,39 @@ def read_written(api: Api, namespace: str) -> Written:
     within = f"/api/v1/namespaces/{parse_namespace('the namespace', namespace)}"
     pods = [pod for page, _ in list_pages(api, Kind("pods", f"{within}/pods", PodObject)) for pod in page]
     try:
-        pages = list(list_pages(api, Kind("events", f"{within}/events", _Event), f"reason={REASON}"))
+        return Written(pods, _notices(api, within))
     except ApiError as error:
         if not is_forbidden(error):
             raise
         return Written(pods, {}, (f"the forecasts are in Events; {error}",))
+
+
+def follow_progress(source: Api | Path, cache: Cache, now: float) -> None:
+    """Gives running pods the ends that the extender has from their progress, which it has watched."""
+    if isinstance(source, Api):
+        with suppress(ApiError):
+            told = dict(_ends_by_progress(_notices(source, "/api/v1"), now))
+            cache.progress = _ToldProgress(cache.progress, told)
+    cache.review(now)
+
+
+def _ends_by_progress(notices: dict[str, Notice], now: float) -> Iterator[tuple[str, Expected]]:
+    for uid, notice in notices.items():
+        if notice.progress == "stopped":
+            yield uid, Expected(now, now, now, stopped=True)
+        elif notice.progress and notice.end and now < notice.end.high:
+            yield uid, Expected(max(notice.end.at, now), max(notice.end.low, now), notice.end.high)
+
+
+def _notices(api: Api, within: str) -> dict[str, Notice]:
     notices = {}
-    for event in (each for page, _ in pages for each in page):
-        # Anybody in the namespace may write an Event.
-        with suppress(msgspec.DecodeError):
-            text = (event.metadata.annotations or {}).get(keys.FORECAST, "")
-            notices[event.involved_object.uid] = msgspec.json.decode(text, type=Notice)
-    return Written(pods, notices)
+    for page, _ in list_pages(api, Kind("events", f"{within}/events", _Event), f"reason={REASON}"):
+        for event in page:
+            # Anybody in the namespace may write an Event.
+            with suppress(msgspec.DecodeError):
+                text = (event.metadata.annotations or {}).get(keys.FORECAST, "")
+                notices[event.involved_object.uid] = msgspec.json.decode(text, type=Notice)
+    return notices
 
 
 def context_namespace(kubeconfig: Path | None, context: str | None) -> str:
