@@ -22,8 +22,8 @@ from firstdone.kube.units import duration
 from firstdone.scheduler.capacity import LATE_SHARE
 from firstdone.workload.pod import Pod
 
-# Half go to the front of the queue, and half to the pods that have gone longest without, so that up to
-# about 4,000 pods of a queue whose front never settles, and 7,000 of any other, always have an Event.
+# Half go to the front of the queue. The rest go to the pods that have gone longest without, so that a front
+# that never settles leaves room to renew the Events of 5,000 others.
 WRITES_A_SECOND = 6
 # The API server drops an Event an hour after its last write, by default.
 RENEW_S = 2400.0
