@@ -90,7 +90,7 @@ def describe_hold(hold: Hold, nodes: Sequence[Node]) -> str:
 def describe_length(length: Length) -> str | None:
     """What the pod's own words do not show of where its time came from."""
     if length.is_guess:
-        return f"its length is {guessed_from(length)} ({length.jobs} seen)"
+        return f"its length is {guessed_from(length)}, {length.jobs} seen"
     if length.is_known and length.factor != 1:
         return f"its times are corrected: its namespace's jobs run {length.factor:.2g} times as long as said"
     return None

@@ -146,9 +146,9 @@ class Controller:
     async def _write_forecasts(self) -> None:
         """While a watch or a write is failing, the Events stay as they are."""
         if self.leading and self._board.is_fresh() and not len(self._forecasts):
+            await self.forecaster.keep_current()
             for write in self._forecast_writer.next_writes(self._clock()):
                 self._forecasts.submit(write)
-            self.forecaster.keep_current()
 
     def _start(self, run: Callable[[threading.Event], None]) -> threading.Thread:
         thread = threading.Thread(target=run, args=(self._stop,), daemon=True)

@@ -128,12 +128,13 @@ class ForecastWriter:
 
 
 def first_forecast(made: float, start: When, end: When | None) -> FirstForecast:
+    """Rounded down, as Kubernetes' own times are."""
     first = FirstForecast(
-        made=int(made), start=round(start.at), start_low=int(start.low), start_high=round(start.high)
+        made=int(made), start=int(start.at), start_low=int(start.low), start_high=int(start.high)
     )
     if end is None:
         return first
-    return msgspec.structs.replace(first, end=round(end.at), end_low=int(end.low), end_high=round(end.high))
+    return msgspec.structs.replace(first, end=int(end.at), end_low=int(end.low), end_high=int(end.high))
 
 
 def _has_overrun(occupant: Occupant, now: float) -> bool:

@@ -6,6 +6,7 @@ each small read of the cache, and a scrape that cannot wait is given the one bef
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -34,7 +35,8 @@ MOST_TIMED, MOST_UNTIMED, MOST_IDLE_NODES = 50, 10, 50
 PATIENCE_S = 2.0
 # A forecast that took longer than a moment is followed by this many times as long a rest.
 MOMENT_S, REST = 0.2, 10
-# One that no scrape asks for rests longer, and is made this often even if nothing changes, since time passes.
+# For the Events it rests longer, by its CPU time, so that a busy machine does not hold them up too. It is
+# made this often even if nothing changes, since time passes.
 BACKGROUND_REST, REFRESH_S = 20, 10.0
 # A queue that is deeper than this waits, for a while, until the scheduler has not called for a moment.
 DEEP, LONGEST_DEFERRAL_S = 200, 60.0
@@ -71,10 +73,10 @@ class Forecaster:
         self._writer, self._digest = writer, self._of_no_queue()
         self._task: asyncio.Task[None] | None = None
         self._rest = Cooldown(lambda took: REST * took * (took > MOMENT_S))
-        self._background_rest = Cooldown(lambda took: BACKGROUND_REST * took)
+        self._background_rest = Cooldown(lambda _: BACKGROUND_REST * (self._cpu_s - MOMENT_S))
         # The cache's revision at the latest forecast, and its moment.
         self._revision, self._made = -1, clock()
-        self._is_scraped = False
+        self._is_scraped, self._cpu_s = False, 0.0
 
     async def refresh(self) -> None:
         """For a scrape."""
@@ -87,11 +89,12 @@ class Forecaster:
             self._task = asyncio.create_task(self._forecast())
             await asyncio.wait([self._task], timeout=PATIENCE_S)
 
-    def keep_current(self) -> None:
-        """Starts a forecast for the Events, if one is due."""
+    async def keep_current(self) -> None:
+        """Starts a forecast for the Events if one is due, and gives a quick one time to finish."""
         is_stale = self._revision != self._cache.revision or self._clock() - self._made >= REFRESH_S
         if is_stale and self._background_rest.is_over and not (self._is_under_way or self._gives_way()):
             self._task = asyncio.create_task(self._forecast())
+            await asyncio.wait([self._task], timeout=MOMENT_S)
 
     def families(self) -> Iterator[Metric]:
         digest, cache = self._digest, self._cache
@@ -143,11 +146,13 @@ class Forecaster:
             self._metrics.errors.labels("forecast").inc()
 
     def _work(self, now: float, reading: Reading) -> tuple[Digest, Changes | None]:
+        began = time.thread_time()
         forecast = Forecast(self._cache, now, kept_entries=KEPT_ENTRIES, reading=reading)
         timetable = timetable_of(forecast, private=True)
         # It takes a second play, which only the metrics need.
         remaining = _remaining(forecast) if self._is_scraped else {}
         changes = self._writer.changes(forecast, timetable) if self._writer else None
+        self._cpu_s = time.thread_time() - began
         return _digest(timetable, now, remaining), changes
 
 

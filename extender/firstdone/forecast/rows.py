@@ -26,7 +26,7 @@ from firstdone.scheduler.settings import Mode
 from firstdone.workload.pod import Pod
 
 _GUESSES = {
-    Rung.FAMILY: "its family, the jobs with its image and program",
+    Rung.FAMILY: "its family (same image and program)",
     Rung.NAMESPACE: "its namespace's recent jobs of that width",
     Rung.CLUSTER: "the cluster's recent jobs",
 }
