@@ -4,15 +4,17 @@ import re
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from firstdone.cache.progress import Progress
-from firstdone.workload.pod import Pod
+from firstdone.kube.objects import PodObject
+from firstdone.workload.pod import Pod, read_pod
 from firstdone.workload.progress import parse_progress, read_tail
-from tests.builders import NOW
+from tests.builders import NOW, pod
 from tests.cache.logs import Container
 
 POD = Pod(uid="u", name="p", node="n", bound=NOW, started=NOW, container="main")
@@ -22,14 +24,15 @@ EACH_LINE = {"position": -1}
 class Watched(Container):
     """Its log is read every so often, and what is then expected is kept."""
 
-    def __init__(self, every=60):
+    def __init__(self, every=60, pod=POD):
         super().__init__(NOW, self._look)
+        self.pod = pod
         self.progress, self.every, self.looked, self.found = Progress(), every, NOW, []
 
     def _look(self):
         if self.now - self.looked >= self.every:
             self.looked = self.now
-            self.progress.note_log(POD, read_tail(self.log(20).decode(errors="replace")), self.now)
+            self.progress.note_log(self.pod, read_tail(self.log(20).decode(errors="replace")), self.now)
             self.found.append((self.now, self.expected))
 
     @property
@@ -150,6 +153,47 @@ def test_a_bar_of_one_epoch(label, heading, doubted_from):
         job.write(heading)
         job.run(100, 10, desc=label, **EACH_LINE)
     assert not any(found for at, found in job.found if at > NOW + doubted_from)
+
+
+def started_as(command, **variables):
+    document = pod(on="n")
+    env = [{"name": name, "value": value} for name, value in variables.items()]
+    document["spec"]["containers"][0] |= {"command": command.split(), "env": env}
+    return Watched(pod=replace(POD, epochs=read_pod(msgspec.convert(document, PodObject), now=NOW).epochs))
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables"),
+    [
+        ("--epochs 4", {}),
+        ("--num_epochs=4", {}),
+        ("trainer.max_epochs=4", {}),
+        ("--n-epochs $N", {}),
+        ("", {"NUM_EPOCHS": "4"}),
+    ],
+)
+def test_an_unlabelled_bar_is_in_doubt_from_the_start_of_a_job_of_several_epochs(flags, variables):
+    job = started_as(f"python train.py {flags}", **variables)
+    for _ in range(4):
+        job.run(100, 10, **EACH_LINE)
+    assert job.found and not any(found for _, found in job.found)
+
+
+@pytest.mark.parametrize(
+    ("flags", "label", "printed"),
+    [
+        ("--epochs 1 --warmup-epochs 5", None, ""),
+        ("--epochs 100", None, ""),
+        ("--num_train_epochs 4", None, ""),
+        ("--epochs 4", "Steps", ""),
+        ("--epochs 4", None, "{'loss': '1.2', 'grad_norm': '0.8', 'epoch': '0.04'}\n"),
+    ],
+)
+def test_a_bar_that_is_seen_to_count_all_the_epochs_is_the_jobs(flags, label, printed):
+    job = started_as(f"python train.py {flags}")
+    job.write(printed)
+    job.run(100, 10, desc=label, **EACH_LINE)
+    job.assert_foresaw_the_end(since=120)
 
 
 @pytest.mark.parametrize(("options", "patience"), [(EACH_LINE, 600), ({}, 4200)])

@@ -110,6 +110,8 @@ class _Try:
     # The other bars at the last look, and whether its plain bars are known to be of single epochs.
     others: tuple[Point, ...] = ()
     by_epochs: bool = False
+    # Of several epochs, an unlabelled bar may count one. None once it is known to count them all.
+    epochs: float | None = None
     # The moment by which it should have ended whatever befell it, and how many such it has outlived.
     promised: float = math.inf
     overruns: int = 0
@@ -121,6 +123,7 @@ class _Try:
             others.remove(same)
         points, self.others = self.others, tuple(each.last for each in others)
         self.by_epochs |= tail.by_epochs
+        self.epochs = None if tail.by_trainer else self.epochs
         if not others:
             return
         new = max(others, key=lambda each: (each.is_whole, not _is_full(each), each.last.clock))
@@ -161,7 +164,7 @@ class Progress:
         self._count_overrun(pod.uid, now)
 
     def note_log(self, pod: Pod, tail: Tail, now: float) -> None:
-        if not (tail.sightings or tail.by_epochs) or not (run := self._try(pod, now)):
+        if not (tail.sightings or tail.by_epochs or tail.by_trainer) or not (run := self._try(pod, now)):
             return
         run.read(tail, now)
         self._count_overrun(pod.uid, now)
@@ -176,6 +179,8 @@ class Progress:
             return run.annotated.expected(now, looked=now)
         if not (counter := run.logged) or not (found := counter.expected(now, counter.looked)):
             return None
+        if not counter.seen.is_labelled and run.epochs not in (None, 1, counter.seen.total):
+            return None
         # A bar that is shorter than all that came before it is an evaluation's, or a later epoch's.
         is_a_part = run.by_epochs or found.end - counter.offset < counter.offset - run.started
         return None if is_a_part and not counter.seen.is_whole else found
@@ -188,7 +193,7 @@ class Progress:
                 self._tries[pod.uid] = _Try(math.inf, pod.progress)
             return None
         if old is None or old.started != started:
-            self._tries[pod.uid] = _Try(started, old.said if old else None)
+            self._tries[pod.uid] = _Try(started, old.said if old else None, epochs=pod.epochs)
         return self._tries[pod.uid]
 
     def _count_overrun(self, uid: str, now: float) -> None:

@@ -14,7 +14,7 @@ from firstdone.workload.annotations import pod_values
 from firstdone.workload.containers import Stall, Suspicion, read_run, seconds
 from firstdone.workload.description import describe_work
 from firstdone.workload.gangs import GangMark, read_mark
-from firstdone.workload.progress import parse_progress
+from firstdone.workload.progress import epochs_given, parse_progress
 from firstdone.workload.resources import Ask, gpus_in, pod_requests
 from firstdone.workload.storage import Claim, claim_name, read_claim
 from firstdone.workload.workload import Workload
@@ -120,6 +120,8 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # The container with its GPUs, and the steps done and in all by its annotation. Only once it is bound.
     container: str = ""
     progress: tuple[float, float] | None = None
+    # By its command line.
+    epochs: float = 1.0
     # When its grace period ends, if it is being deleted.
     deleted_by: float | None = None
     # Pods with these labels may not run beside it.
@@ -218,6 +220,7 @@ def read_asking(
         suspicion=run.suspicion,
         container=sys.intern(run.container),
         progress=parse_progress(said) if said and spec.node_name else None,
+        epochs=epochs_given(spec) if gpus and spec.node_name else 1.0,
         deleted_by=seconds(meta.deletion_timestamp),
         repels=tuple(term.label_selector for term in repelling if term.label_selector),
         scheduling=_BOUND if spec.node_name else _scheduling(pod, work, error, warnings, now, admitted),

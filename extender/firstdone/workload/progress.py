@@ -3,12 +3,14 @@
 Logs hold secrets, so only numbers leave this module.
 """
 
+import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import NamedTuple
 
+from firstdone.kube.objects import PodSpec
 from firstdone.kube.quantities import LONGEST_QUANTITY, BadValueError, parse_count
 
 # containerd passes on a line that has no end yet in pieces of 16 KiB, each once it has 4 KiB more.
@@ -32,6 +34,8 @@ class Sighting(NamedTuple):
     last: Point
     # It counts the whole job. A plain bar may be an evaluation's or an epoch's.
     is_whole: bool = True
+    # Something says what it counts.
+    is_labelled: bool = True
     # Its clock began with its first step.
     from_zero: bool = True
     # The seconds a step that it gives itself, and the longest between two of its lines.
@@ -45,7 +49,8 @@ class _Format(NamedTuple):
     """A line with `done`, perhaps `total`, and the time `elapsed` or the moment it was written `at`."""
 
     pattern: re.Pattern[str]
-    is_whole: bool
+    is_whole: bool = True
+    is_labelled: bool = True
 
 
 _COUNT = r"[0-9]{1,12}(?:\.[0-9]{1,3})?[kMG]?"
@@ -55,23 +60,26 @@ _BAR = (
     rf"\| *(?P<done>{_COUNT})/(?P<total>{_COUNT}) \[(?P<elapsed>{_SPAN})<(?P<left>{_SPAN}|\?), (?![^,]*B).*\]"
 )
 _AT = r".{0,40}?(?P<at>[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2})"
-_FORMATS = tuple(
-    _Format(re.compile(pattern), is_whole)
-    for pattern, is_whole in (
-        # tqdm: Transformers' Trainer has no label. Any other label is of loading, evaluation or one epoch.
-        (rf"(?:(?i:steps|epochs?|processed prompts): )? *[0-9]{{1,3}}%\|[^|]*{_BAR}", False),
-        # vllm run-batch
-        (rf"(?:\(.{{1,40}}\) )?Running batch: +[0-9]{{1,3}}% Completed {_BAR}", True),
-        # torchtitan
-        (rf"{_AT}.{{0,40}}? - step: *(?P<done>[0-9]{{1,12}}) +loss:", True),
-        # Megatron
-        (rf"{_AT}[.0-9]*\] iteration +(?P<done>[0-9]{{1,12}})/ *(?P<total>[0-9]{{1,12}}) \|", True),
-    )
+_TQDM = rf" *[0-9]{{1,3}}%\|[^|]*{_BAR}"
+_FORMATS = (
+    # tqdm: Transformers' Trainer has no label. Any label but these is of loading, evaluation or one epoch.
+    _Format(re.compile(_TQDM), is_whole=False, is_labelled=False),
+    _Format(re.compile(rf"(?i:steps|epochs?|processed prompts): {_TQDM}"), is_whole=False),
+    # vllm run-batch
+    _Format(re.compile(rf"(?:\(.{{1,40}}\) )?Running batch: +[0-9]{{1,3}}% Completed {_BAR}")),
+    # torchtitan
+    _Format(re.compile(rf"{_AT}.{{0,40}}? - step: *(?P<done>[0-9]{{1,12}}) +loss:")),
+    # Megatron
+    _Format(re.compile(rf"{_AT}[.0-9]*\] iteration +(?P<done>[0-9]{{1,12}})/ *(?P<total>[0-9]{{1,12}}) \|")),
 )
 # torchtitan says this once, as it starts.
 _TOTAL = re.compile(r"\btotal steps ([0-9]{1,12})\b")
 # Beside such a heading, a bar is of that epoch.
 _EPOCH = re.compile(r"[-=* ]*epoch:? *\[?[0-9]+\]? *(?:/|of\b|$)", re.IGNORECASE)
+# Not `--num_train_epochs`: the programs that spell it so have one bar for all their epochs.
+_EPOCHS_GIVEN = re.compile(r"(?<![\w-])-*(?:(?:n|num|max|total)[-_]?)?epochs[= ]+(\S+)", re.IGNORECASE)
+# So has Transformers' Trainer, whatever script calls it, and it prints this.
+_TRAINERS_METRICS = re.compile(r"\{'loss': .{0,500}'epoch': ")
 _ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PERCENT = re.compile(r"\+?([0-9]{1,3}(?:[.,][0-9]*)?|\.[0-9]+) ?%")
 
@@ -83,6 +91,7 @@ class Tail(NamedTuple):
     # It has steps whose total is elsewhere in the log.
     lacks_total: bool = False
     by_epochs: bool = False
+    by_trainer: bool = False
 
 
 def parse_progress(text: str) -> tuple[float, float] | None:
@@ -97,6 +106,15 @@ def parse_progress(text: str) -> tuple[float, float] | None:
     return (done, total) if total and done <= total else None
 
 
+def epochs_given(spec: PodSpec) -> float:
+    """By a flag or a variable. 1 if nothing says, and inf if it is no plain number."""
+    for container in spec.containers:
+        variables = (f"{each.name}={each.value}" for each in container.env)
+        if found := _EPOCHS_GIVEN.search(" ".join((*container.command, *container.args, *variables))):
+            return float(count) if re.fullmatch("[0-9]+", count := found[1].strip("\"';")) else math.inf
+    return 1.0
+
+
 def total_in(log: str) -> int | None:
     return int(found[1]) if (found := _TOTAL.search(log)) else None
 
@@ -107,10 +125,11 @@ def read_tail(log: str, total: int | None = None) -> Tail:
     # A piece of a bar may have lost its label.
     is_cut = len(log) > _LONGEST_TAIL or bool(lines and lines[0][1] == "\r" and log[0] not in "\r\n")
     counters: dict[tuple[_Format, float], list[_Line]] = {}
-    by_epochs = False
+    by_epochs = by_trainer = False
     for raw, end in lines[is_cut:][-_MOST_LINES:]:
         text = _ESCAPE.sub("", raw[:_LONGEST_LINE])
         by_epochs = by_epochs or bool(_EPOCH.match(text))
+        by_trainer = by_trainer or bool(_TRAINERS_METRICS.search(text))
         for form in _FORMATS:
             if (found := form.pattern.match(text)) and (line := _line(found, len(raw.encode()) + 1, end)):
                 counter = counters.setdefault(
@@ -122,7 +141,7 @@ def read_tail(log: str, total: int | None = None) -> Tail:
                 counter.append(line)
     seen = [_sighting(steps, form, each) for (form, steps), each in counters.items() if steps]
     sound = tuple(each for each in seen if each.last.done <= each.total)
-    return Tail(sound, any(not steps for _, steps in counters), by_epochs)
+    return Tail(sound, any(not steps for _, steps in counters), by_epochs, by_trainer)
 
 
 class _Line(NamedTuple):
@@ -157,6 +176,7 @@ def _sighting(total: float, form: _Format, lines: list[_Line]) -> Sighting:
         first,
         last,
         is_whole=form.is_whole,
+        is_labelled=form.is_labelled,
         from_zero="elapsed" in form.pattern.groupindex,
         pace=left / (total - last.done) if left and last.done < total else None,
         gap=max((after.point.clock - before.point.clock for before, after in pairwise(lines)), default=0.0),
