@@ -6,8 +6,8 @@ that would then refuse it.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -23,7 +23,6 @@ from firstdone.kube.objects import (
     Taint,
     Toleration,
 )
-from firstdone.workload.node import Node
 from firstdone.workload.pod import Constraints
 from firstdone.workload.storage import ZONE_LABELS
 
@@ -31,6 +30,7 @@ from firstdone.workload.storage import ZONE_LABELS
 CACHED = 256
 CACHED_ANSWERS = 10_000
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
+# Beside the keys of labels, these name the fields of a `Node` that rules are about.
 _NAME, _TAINTS = ("name",), ("taints",)
 
 
@@ -39,33 +39,26 @@ class Eligibility:
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._columns: dict[Hashable, tuple[Ints, dict[Any, int]]] = {}
-        self._masks: dict[Constraints, Mask] = {}
+        self._column, self.accepted = lru_cache(CACHED)(self._read_column), lru_cache(CACHED)(self._accepted)
 
     def forget(self) -> None:
         """A node came, went, or changed its labels or taints."""
-        self._columns.clear()
-        self._masks.clear()
+        self._column.cache_clear()
+        self.accepted.cache_clear()
 
-    def accepted(self, constraints: Constraints) -> Mask:
+    def _accepted(self, constraints: Constraints) -> Mask:
         """Do not write to the result."""
-        if constraints not in self._masks:
-            if len(self._masks) >= CACHED:
-                self._masks.clear()
-            masks = [mask for _, mask in self.rules(constraints)]
-            self._masks[constraints] = np.logical_and.reduce([self._fleet.present, *masks])
-        return self._masks[constraints]
+        masks = [mask for _, mask in self.rules(constraints)]
+        nodes: Mask = np.logical_and.reduce([self._fleet.present, *masks])
+        return nodes
 
     def rules(self, constraints: Constraints) -> Iterator[tuple[str, Mask]]:
         """What is said of a node that breaks each rule, and the nodes that keep it."""
         for key, value in constraints.node_selector:
-            yield (
-                f"nodeSelector wants {key}={value}",
-                self._meeting(Requirement(key=key, operator="In", values=(value,))),
-            )
+            yield f"nodeSelector wants {key}={value}", self._by_label(key, {value: 1}) > 0
         if constraints.node_affinity:
             yield "the required node affinity rules it out", self.selected(constraints.node_affinity)
-        ids, taint_sets = self._column(_TAINTS, lambda node: node.taints)
+        ids, taint_sets = self._column(_TAINTS)
         untolerated = [_first_untolerated(taints, constraints.tolerations) for taints in taint_sets]
         for key in sorted({key for key in untolerated if key is not None}):
             yield f"the taint {key} is not tolerated", np.array([each != key for each in untolerated])[ids]
@@ -107,7 +100,7 @@ class Eligibility:
 
     def _by_label(self, key: str, numbers: Mapping[Any, int]) -> Ints:
         """The number for each node's value of the label, or 0. Quick even if no two values are alike."""
-        ids, values = self._column(key, lambda node: node.labels.get(key))
+        ids, values = self._column(key)
         table = np.zeros(len(values), np.intp)
         for value in numbers.keys() & values.keys():
             table[values[value]] = numbers[value]
@@ -115,30 +108,23 @@ class Eligibility:
 
     def _meeting_term(self, term: NodeSelectorTerm) -> Mask:
         masks = [self._meeting(requirement) for requirement in term.match_expressions]
-        masks += [
-            self._where(_NAME, lambda node: node.name, partial(_meets, field)) for field in term.match_fields
-        ]
+        masks += [self._where(_NAME, field) for field in term.match_fields]
         return np.logical_and.reduce(masks) if masks else self._nowhere()
 
     def _meeting(self, requirement: Requirement) -> Mask:
         if requirement.operator == "In":
             return self._by_label(requirement.key, dict.fromkeys(requirement.values, 1)) > 0
-        return self._where(
-            requirement.key, lambda node: node.labels.get(requirement.key), partial(_meets, requirement)
-        )
+        return self._where(requirement.key, requirement)
 
-    def _where(self, key: Hashable, read: Callable[[Node], Hashable], test: Callable[[Any], bool]) -> Mask:
-        ids, values = self._column(key, read)
-        return np.array([test(value) for value in values], np.bool_)[ids]
+    def _where(self, key: str | tuple[str], requirement: Requirement) -> Mask:
+        ids, values = self._column(key)
+        return np.array([_meets(requirement, value) for value in values], np.bool_)[ids]
 
-    def _column(self, key: Hashable, read: Callable[[Node], Hashable]) -> tuple[Ints, dict[Any, int]]:
-        if key not in self._columns:
-            if len(self._columns) >= CACHED:
-                self._columns.clear()
-            seen: dict[Hashable, int] = {}
-            ids = [seen.setdefault(read(node), len(seen)) for node in self._fleet.nodes]
-            self._columns[key] = np.array(ids, np.intp), seen
-        return self._columns[key]
+    def _read_column(self, key: str | tuple[str]) -> tuple[Ints, dict[Any, int]]:
+        """A number for each node's value, and the number of each distinct value."""
+        nodes, seen = self._fleet.nodes, dict[Any, int]()
+        values = (node.labels.get(key) if isinstance(key, str) else getattr(node, *key) for node in nodes)
+        return np.array([seen.setdefault(value, len(seen)) for value in values], np.intp), seen
 
     def _nowhere(self) -> Mask:
         return np.zeros(len(self._fleet), np.bool_)
@@ -149,7 +135,7 @@ class Selectors:
 
     def __init__(self) -> None:
         self._counts: dict[bytes, tuple[LabelSelector, int]] = {}
-        self._answers: dict[tuple[tuple[str, str], ...], bool] = {}
+        self._answer = lru_cache(CACHED_ANSWERS)(self._any_selects)
 
     def count(self, selector: LabelSelector, change: int) -> None:
         key = msgspec.json.encode(selector)
@@ -157,16 +143,14 @@ class Selectors:
         if before + change:
             self._counts[key] = selector, before + change
         if not before or not before + change:
-            self._answers.clear()
+            self._answer.cache_clear()
 
     def selects(self, labels: Mapping[str, str]) -> bool:
-        if not self._counts:
-            return False
-        if (key := tuple(labels.items())) not in self._answers:
-            if len(self._answers) >= CACHED_ANSWERS:
-                self._answers.clear()
-            self._answers[key] = any(selects(selector, labels) for selector, _ in self._counts.values())
-        return self._answers[key]
+        return bool(self._counts) and self._answer(tuple(labels.items()))
+
+    def _any_selects(self, items: tuple[tuple[str, str], ...]) -> bool:
+        labels = dict(items)
+        return any(selects(selector, labels) for selector, _ in self._counts.values())
 
 
 def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:

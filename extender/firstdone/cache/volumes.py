@@ -55,7 +55,9 @@ class Storage:
         if pod.claims and (trouble := self.trouble()):
             return Reason(Cause.RIGHTS, f"it has a claim, and {trouble}")
         for name in pod.claims:
-            if text := self._unknown(pod, name) or self._unusable(pod, name):
+            if (claim := self._claim(pod, name)) is None:
+                return Reason(Cause.VOLUME, f"its claim {name} is not known")
+            if text := self._unknown((pod.namespace, name), claim) or self._unusable(pod, name, claim):
                 return Reason(Cause.VOLUME, text)
         return None
 
@@ -65,24 +67,19 @@ class Storage:
             return
         unprovisioned: list[tuple[Key, Claim]] = []
         for name in dict.fromkeys(pod.claims):
-            if self._unknown(pod, name):
-                continue
             claim, key = self._claim(pod, name), (pod.namespace, name)
-            assert claim
-            if text := self._unusable(pod, name):
+            if claim is None or self._unknown(key, claim):
+                continue
+            if text := self._unusable(pod, name, claim):
                 yield text, np.zeros(len(self._fleet), np.bool_)
             elif claim.bound:
                 yield f"it cannot mount the volume of the claim {name}", self._mounting(claim.volume)
             elif claim.selected_node:
-                yield (
-                    f"the claim {name} is being provisioned for another node",
-                    self._fleet.named([claim.selected_node]),
-                )
+                nodes = self._fleet.named([claim.selected_node])
+                yield f"the claim {name} is being provisioned for another node", nodes
             else:
-                yield (
-                    f"no volume for the claim {name} is free or can be made there",
-                    self._serving((key, claim)),
-                )
+                nodes = self._serving((key, claim))
+                yield f"no volume for the claim {name} is free or can be made there", nodes
                 if not self._provisioner(claim):
                     unprovisioned.append((key, claim))
         if len(unprovisioned) > 1:
@@ -143,24 +140,16 @@ class Storage:
         users = self._users.get((pod.namespace, name), {})
         return [user for uid, user in users.items() if uid != pod.uid]
 
-    def _unknown(self, pod: Pod, name: str) -> str | None:
-        if (claim := self._claim(pod, name)) is None:
-            return f"its claim {name} is not known"
+    def _unknown(self, key: Key, claim: Claim) -> str | None:
+        name = key[1]
         if claim.bound and not claim.lost and ("", claim.volume) not in self.volumes:
             return f"the volume {claim.volume} of its claim {name} is not known"
         class_name, found = self._class(claim)
-        if (
-            not claim.bound
-            and claim.unmade
-            and not found
-            and not self._candidates((pod.namespace, name), claim)
-        ):
+        if not claim.bound and claim.unmade and not found and not self._candidates(key, claim):
             return f"the storage class {class_name or '(the default)'} of its claim {name} is not known"
         return None
 
-    def _unusable(self, pod: Pod, name: str) -> str | None:
-        claim = self._claim(pod, name)
-        assert claim
+    def _unusable(self, pod: Pod, name: str, claim: Claim) -> str | None:
         if claim.lost:
             return f"its claim {name} is being deleted, or has lost its volume"
         if "ReadWriteOncePod" in claim.modes and (users := self._other_users(pod, name)):
@@ -188,9 +177,8 @@ class Storage:
             volumes = {
                 name: volume for key, claim in claims for name, volume in self._candidates(key, claim).items()
             }
-            nodes = self._eligibility.count_selecting(each.affinity for each in volumes.values()) >= len(
-                claims
-            )
+            counts = self._eligibility.count_selecting(each.affinity for each in volumes.values())
+            nodes = counts >= len(claims)
             if provisioner := self._provisioner(claims[0][1]):
                 nodes |= self._eligibility.selected(provisioner.topology)
             return nodes

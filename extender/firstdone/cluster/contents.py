@@ -7,21 +7,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from firstdone.cache.cache import Cache
-from firstdone.cluster import config_map
+from firstdone.cluster import config_map, kinds
 from firstdone.cluster.credentials import scrubbed_record
 from firstdone.cluster.files import Document, convert, each_document
-from firstdone.cluster.kinds import (
-    CLAIMS,
-    DRA,
-    NODES,
-    PODS,
-    PRIORITY_CLASSES,
-    RELATED,
-    STORAGE,
-    Kind,
-    Related,
-    related_kind,
-)
 from firstdone.formats.record import Record, read_record
 from firstdone.formats.versions import UnreadableError
 from firstdone.kube import keys
@@ -30,7 +18,7 @@ from firstdone.kube.objects import NodeObject, PodObject
 from firstdone.kube.priorities import PriorityClasses
 from firstdone.kube.quantities import BadValueError
 from firstdone.kube.related import PriorityClassObject
-from firstdone.kube.watch import FORBIDDEN, NOT_FOUND, list_pages
+from firstdone.kube.watch import FORBIDDEN, NOT_FOUND, Watchable, list_pages
 from firstdone.scheduler.settings import Settings
 from firstdone.workload.gangs import RAY, RAY_CLUSTER
 from firstdone.workload.node import read_node
@@ -47,7 +35,7 @@ class Objects:
 
     nodes: list[NodeObject] = field(default_factory=list)
     pods: list[PodObject] = field(default_factory=list)
-    related: dict[Related[Any], list[Any]] = field(default_factory=dict)
+    related: dict[kinds.Related[Any], list[Any]] = field(default_factory=dict)
     priority_classes: list[PriorityClassObject] = field(default_factory=list)
     speeds: config_map.Stored = field(default_factory=lambda: config_map.Stored({}))
     # Only from a file: few commands need it.
@@ -55,7 +43,7 @@ class Objects:
     # Only from a file: all but its nodes and pods, as they were written.
     documents: list[Document] = field(default_factory=list)
     # The kinds that the user may not list.
-    forbidden: list[Kind[Any]] = field(default_factory=list)
+    forbidden: list[Watchable[Any]] = field(default_factory=list)
 
 
 def objects_in(documents: Iterable[Document]) -> Objects:
@@ -70,7 +58,7 @@ def objects_in(documents: Iterable[Document]) -> Objects:
                 objects.pods.append(convert(document, PodObject))
             case "PriorityClass":
                 objects.priority_classes.append(convert(document, PriorityClassObject))
-            case kind if related := related_kind(kind, str(document.get("apiVersion"))):
+            case kind if related := kinds.related_kind(kind, str(document.get("apiVersion"))):
                 objects.related.setdefault(related, []).append(convert(document, related.schema))
             case _ if config_map.SPEEDS.matches(document):
                 objects.speeds = config_map.Stored(document)
@@ -96,9 +84,9 @@ def objects_in_file(path: Path) -> Objects:
 
 
 def objects_in_cluster(api: Api, *, pods: bool = True) -> Objects:
-    objects = Objects([node for page, _ in list_pages(api, NODES) for node in page])
+    objects = Objects([node for page, _ in list_pages(api, kinds.NODES) for node in page])
     if pods:
-        objects.pods = [pod for page, _ in list_pages(api, PODS) for pod in page]
+        objects.pods = [pod for page, _ in list_pages(api, kinds.PODS) for pod in page]
         read_related(api, objects)
         read_speeds(api, objects)
     return objects
@@ -114,7 +102,7 @@ def read_speeds(api: Api, objects: Objects) -> None:
 def read_related(api: Api, objects: Objects) -> None:
     """Add the kinds that bear on where pods go, as far as the cluster has them and the user may list them."""
 
-    def listed(kind: Kind[Any]) -> list[Any]:
+    def listed(kind: Watchable[Any]) -> list[Any]:
         try:
             return [found for page, _ in list_pages(api, kind) for found in page]
         except ApiError as error:
@@ -124,8 +112,8 @@ def read_related(api: Api, objects: Objects) -> None:
                 raise
             return []
 
-    objects.related = {kind: listed(kind) for kind in RELATED}
-    objects.priority_classes = listed(PRIORITY_CLASSES)
+    objects.related = {kind: listed(kind) for kind in kinds.RELATED}
+    objects.priority_classes = listed(kinds.PRIORITY_CLASSES)
 
 
 def build_cache(objects: Objects, settings: Settings, now: float) -> Cache:
@@ -142,8 +130,8 @@ def build_cache(objects: Objects, settings: Settings, now: float) -> Cache:
     for kind, sources in objects.related.items():
         for source in sources:
             kind.put(cache, source)
-    cache.storage.trouble = _trouble(STORAGE, objects.forbidden)
-    cache.devices.trouble = _trouble(DRA, objects.forbidden)
+    cache.storage.trouble = _trouble(kinds.STORAGE, objects.forbidden)
+    cache.devices.trouble = _trouble(kinds.DRA, objects.forbidden)
     classes = PriorityClasses(objects.priority_classes, objects.pods)
     for pod in map(classes.admit, _taken(objects.pods)):
         cache.health.note(pod, now)
@@ -165,12 +153,12 @@ def add_unmade(cache: Cache, objects: Objects) -> None:
     for kind, sources in objects.related.items():
         for source in sources:
             if (key := kind.key(source)) not in (shelf := kind.shelf(cache)):
-                value = read_claim(source, unmade=True) if kind is CLAIMS else kind.read(source)
+                value = read_claim(source, unmade=True) if kind is kinds.CLAIMS else kind.read(source)
                 cache.put_related(shelf, key, value)
 
 
-def _trouble(kinds: Iterable[Kind[Any]], forbidden: list[Kind[Any]]) -> Callable[[], str | None]:
-    unlisted = " or ".join(kind.name for kind in kinds if kind in forbidden)
+def _trouble(needed: Iterable[Watchable[Any]], forbidden: list[Watchable[Any]]) -> Callable[[], str | None]:
+    unlisted = " or ".join(kind.name for kind in needed if kind in forbidden)
     return lambda: f"you may not list {unlisted}" if unlisted else None
 
 

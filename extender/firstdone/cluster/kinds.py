@@ -1,4 +1,4 @@
-"""The kinds of object that a snapshot is made from: where the API serves each, and where it goes."""
+"""The kinds of object that the cache is filled from: where the API serves each, and where it goes."""
 
 import logging
 import math
@@ -33,20 +33,36 @@ class Kind(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Related(Kind[T]):
+class Related(Generic[T]):
     """A kind that bears on where pods go. Without it fewer pods are planned, and the rest works."""
 
-    # As a file has it.
+    # Both as a file has them.
     kind: str
+    api_version: str
+    schema: type[T]
     read: Callable[[T], object]
     shelf: Callable[[Cache], dict[Key, Any]]
     namespaced: bool = True
+    # Its plural is ambiguous without its group.
+    qualified: bool = False
     # The name by which its pods know it.
     known_as: Callable[[T], str] = lambda source: source.metadata.name
 
     @property
     def group(self) -> str:
-        return self.path.split("/")[2] if self.path.startswith("/apis/") else ""
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def plural(self) -> str:
+        return self.kind.lower() + ("es" if self.kind.endswith("s") else "s")
+
+    @property
+    def name(self) -> str:
+        return f"{self.plural}.{self.group}" if self.qualified else self.plural
+
+    @property
+    def path(self) -> str:
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}/{self.plural}"
 
     def key(self, source: T) -> Key:
         return source.metadata.namespace if self.namespaced else "", self.known_as(source)
@@ -66,7 +82,11 @@ def _read_job(job: related.JobObject) -> JobLimits:
     return JobLimits(gangs.job_width(job.spec), deadline, began, owner_name(job.metadata, "CronJob"))
 
 
-def _read_share(namespace: related.NamespaceObject) -> float | None:
+def _read_period(cron_job: related.CronJobObject) -> float | None:
+    return schedules.period(cron_job.spec.schedule)
+
+
+def _read_share(namespace: objects.Named) -> float | None:
     if (text := (namespace.metadata.annotations or {}).get(keys.SHARE)) is None:
         return None
     with suppress(ValueError):
@@ -87,24 +107,24 @@ def _gang_jobs(
     kind: str, api: str, system: str, size: Callable[[related.GangJobObject], int | None]
 ) -> Related[related.GangJobObject]:
     return Related(
-        f"{kind.lower()}s.{api.partition('/')[0]}",
-        f"/apis/{api}/{kind.lower()}s",
-        related.GangJobObject,
         kind,
+        api,
+        related.GangJobObject,
         size,
         lambda cache: cache.group_sizes[system],
+        qualified=True,
         known_as=lambda job: job.status.ray_cluster_name or job.metadata.name,
     )
 
 
 def _pod_groups(system: str, api: str) -> Related[related.PodGroupObject]:
     return Related(
-        f"podgroups.{api.partition('/')[0]}",
-        f"/apis/{api}/podgroups",
-        related.PodGroupObject,
         "PodGroup",
+        api,
+        related.PodGroupObject,
         gangs.group_size,
         lambda cache: cache.group_sizes[system],
+        qualified=True,
     )
 
 
@@ -113,94 +133,66 @@ PODS = Kind("pods", "/api/v1/pods", objects.PodObject)
 PRIORITY_CLASSES = Kind(
     "priorityclasses", "/apis/scheduling.k8s.io/v1/priorityclasses", related.PriorityClassObject
 )
-JOBS = Related("jobs", "/apis/batch/v1/jobs", related.JobObject, "Job", _read_job, lambda cache: cache.jobs)
-CRON_JOBS = Related(
-    "cronjobs",
-    "/apis/batch/v1/cronjobs",
-    related.CronJobObject,
-    "CronJob",
-    lambda cron_job: schedules.period(cron_job.spec.schedule),
-    lambda cache: cache.periods,
-)
-NAMESPACES = Related(
-    "namespaces",
-    "/api/v1/namespaces",
-    related.NamespaceObject,
-    "Namespace",
-    _read_share,
-    lambda cache: cache.shares,
-    namespaced=False,
-)
+JOBS = Related("Job", "batch/v1", related.JobObject, _read_job, lambda cache: cache.jobs)
 CLAIMS = Related(
-    "persistentvolumeclaims",
-    "/api/v1/persistentvolumeclaims",
-    objects.ClaimObject,
-    "PersistentVolumeClaim",
-    read_claim,
-    lambda cache: cache.storage.claims,
+    "PersistentVolumeClaim", "v1", objects.ClaimObject, read_claim, lambda cache: cache.storage.claims
 )
 STORAGE: tuple[Related[Any], ...] = (
     CLAIMS,
     Related(
-        "persistentvolumes",
-        "/api/v1/persistentvolumes",
-        related.VolumeObject,
         "PersistentVolume",
+        "v1",
+        related.VolumeObject,
         read_volume,
         lambda cache: cache.storage.volumes,
         namespaced=False,
     ),
     Related(
-        "storageclasses",
-        "/apis/storage.k8s.io/v1/storageclasses",
-        related.StorageClassObject,
         "StorageClass",
+        "storage.k8s.io/v1",
+        related.StorageClassObject,
         read_storage_class,
         lambda cache: cache.storage.classes,
         namespaced=False,
     ),
 )
-_DRA = "/apis/resource.k8s.io/v1"
+_DRA = "resource.k8s.io/v1"
 DRA: tuple[Related[Any], ...] = (
     Related(
-        "resourceslices",
-        f"{_DRA}/resourceslices",
-        schema.SliceObject,
         "ResourceSlice",
+        _DRA,
+        schema.SliceObject,
         devices.read_slice,
         lambda cache: cache.devices.slices,
         namespaced=False,
     ),
     Related(
-        "deviceclasses",
-        f"{_DRA}/deviceclasses",
-        schema.DeviceClassObject,
         "DeviceClass",
+        _DRA,
+        schema.DeviceClassObject,
         claims.read_device_class,
         lambda cache: cache.devices.classes,
         namespaced=False,
     ),
     Related(
-        "resourceclaimtemplates",
-        f"{_DRA}/resourceclaimtemplates",
-        schema.ClaimTemplateObject,
         "ResourceClaimTemplate",
+        _DRA,
+        schema.ClaimTemplateObject,
         claims.read_claim_template,
         lambda cache: cache.devices.templates,
     ),
     Related(
-        "resourceclaims",
-        f"{_DRA}/resourceclaims",
-        schema.ResourceClaimObject,
         "ResourceClaim",
+        _DRA,
+        schema.ResourceClaimObject,
         claims.read_device_claim,
         lambda cache: cache.devices.claims,
     ),
 )
 RELATED: tuple[Related[Any], ...] = (
     JOBS,
-    CRON_JOBS,
-    NAMESPACES,
+    Related("CronJob", "batch/v1", related.CronJobObject, _read_period, lambda cache: cache.periods),
+    Related("Namespace", "v1", objects.Named, _read_share, lambda cache: cache.shares, namespaced=False),
     *STORAGE,
     *DRA,
     _pod_groups(gangs.COSCHEDULING, "scheduling.x-k8s.io/v1alpha1"),

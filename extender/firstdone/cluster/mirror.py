@@ -1,6 +1,6 @@
-"""Keeps a snapshot in step with the watches.
+"""Keeps the cache in step with the watches.
 
-The watches read in threads, and hand each change to the event loop. Only the loop touches the snapshot, so
+The watches read in threads, and hand each change to the event loop. Only the loop touches the cache, so
 nothing is locked and a request never sees half a change.
 """
 
@@ -31,13 +31,13 @@ MOST_POSTED = 500
 
 
 class Observer(Protocol):
-    """Whoever must hear of each change to the snapshot."""
+    """Whoever must hear of each change to the cache."""
 
     def node_changed(self, node: Node, old: Node | None) -> None: ...
     def node_gone(self, name: str) -> None: ...
     def pod_pending(self, pod: Pod) -> None: ...
     def pod_bound(self, pod: Pod) -> None:
-        """Called before the snapshot has the binding."""
+        """Called before the cache has the binding."""
 
     def pod_finished(self, pod: PodObject) -> None: ...
     def pod_gone(self, uid: str) -> None: ...
@@ -122,7 +122,7 @@ class Feed(Generic[T, K]):
 
 
 class Mirror:
-    """A feed for each watch, and what each change does to the snapshot."""
+    """A feed for each watch, and what each change does to the cache."""
 
     def __init__(
         self, cache: Cache, observer: Observer, *, clock: Callable[[], float], busy: Callable[[], bool]
@@ -178,16 +178,13 @@ class Mirror:
             return
         old = cache.pod(uid)
         pod = cache.informed(read_in(cache, source, now))
-        if not pod.node:
-            cache.put_pod(pod, now)
-            self._observer.pod_pending(pod)
-        elif old and old.node:
-            cache.put_pod(pod, now)
-        else:
+        if pod.node and not (old and old.node):
             cache.release(uid)
             if old:
                 self._observer.pod_bound(pod)
-            cache.put_pod(pod, now)
+        cache.put_pod(pod, now)
+        if not pod.node:
+            self._observer.pod_pending(pod)
 
     def remove_pod(self, uid: str) -> None:
         self._observer.pod_gone(uid)

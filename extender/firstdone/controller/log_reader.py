@@ -8,7 +8,6 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from http import HTTPStatus
 
 from firstdone.cache.cache import Cache
@@ -53,13 +52,8 @@ class LogReader:
         leading: Callable[[], bool],
         changed: Callable[[str, float], None],
     ) -> None:
-        self._cache, self._api, self._clock, self._leading, self._changed = (
-            cache,
-            api,
-            clock,
-            leading,
-            changed,
-        )
+        self._cache, self._api = cache, api
+        self._clock, self._leading, self._changed = clock, leading, changed
         self._reads: dict[str, _Reads] = {}
         self._refused: dict[str, float] = {}
 
@@ -98,12 +92,8 @@ class LogReader:
             if count % 200 == 0:
                 await asyncio.sleep(0)
             pod = occupant.pod
-            if (
-                not (pod.gpus and pod.started)
-                or pod.lasting
-                or pod.progress
-                or pod.namespace in self._refused
-            ):
+            is_readable = pod.gpus and pod.namespace not in self._refused
+            if not (is_readable and pod.started) or pod.lasting or pod.progress:
                 continue
             found = cache.progress.expected(pod.uid, now)
             left = found.end - now if found and not found.stopped else math.inf
@@ -115,15 +105,14 @@ class LogReader:
         return [pod for _, pod in sorted(due, key=lambda each: -each[0])[:READS_A_ROUND]]
 
     def _read(self, pod: Pod, total: int | None) -> tuple[Tail, int | None]:
-        fetch = partial(self._fetch, pod)
         for lines in (MANY_LINES, FEW_LINES):
-            if len(data := fetch(tailLines=lines)) < MOST_BYTES:
+            if len(data := self._fetch(pod, tailLines=lines)) < MOST_BYTES:
                 break
         else:
             return Tail(), total
         tail = read_tail(text := data.decode(errors="replace"), total)
         if tail.lacks_total and total is None:
-            total = total_in(fetch().decode(errors="replace")) or 0
+            total = total_in(self._fetch(pod).decode(errors="replace")) or 0
             tail = read_tail(text, total)
         return tail, total
 

@@ -27,7 +27,6 @@ class Meta(ObjectPart, frozen=True):
     """ObjectMeta, the `metadata` of every object."""
 
     name: str = ""
-    generate_name: str = ""
     namespace: str = "default"
     uid: str = ""
     resource_version: str = ""
@@ -36,6 +35,12 @@ class Meta(ObjectPart, frozen=True):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
     owner_references: tuple[Owner, ...] | None = None
+
+
+class Named(ObjectPart, frozen=True):
+    """An object of which only the metadata matters."""
+
+    metadata: Meta = Meta()
 
 
 class EnvVar(ObjectPart, frozen=True):

@@ -15,12 +15,6 @@ from firstdone.kube.objects import (
 )
 
 
-class NamespaceObject(ObjectPart, frozen=True):
-    """A Namespace, read for its share."""
-
-    metadata: Meta = Meta()
-
-
 class JobSpec(ObjectPart, frozen=True):
     """A Job's `spec`, less its pod template."""
 

@@ -103,10 +103,6 @@ def _in_job(made: Made, job: Document) -> None:
     made.parallelism = min(count_at(spec, "parallelism"), made.completions)
 
 
-def _job(made: Made, document: Document, template: PodTemplate) -> None:
-    _in_job(made, document)
-
-
 def _cron_job(made: Made, document: Document, template: PodTemplate) -> None:
     metadata = part(document, ("metadata",))
     owners = {"ownerReferences": [{"kind": "CronJob", "name": metadata.get("name", "")}]}
@@ -201,7 +197,7 @@ def _volcano(made: Made, document: Document, template: PodTemplate) -> None:
 
 
 _CONTROLLERS: Mapping[str, Callable[[Made, Document, PodTemplate], None]] = {
-    "Job": _job,
+    "Job": lambda made, document, _: _in_job(made, document),
     "CronJob": _cron_job,
     "JobSet": _job_set,
     **dict.fromkeys(KUBEFLOW_SPECS, _kubeflow),

@@ -91,7 +91,7 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     requests: dict[str, float] = {}
     gpus: int = 0
     gpu_resource: str = keys.GPU_RESOURCE
-    # The snapshot works this out from `source`, which is kept only while the answer may change.
+    # The cache works this out from `source`, which is kept only while the answer may change.
     ask: Ask | None = None
     source: PodObject | None = None
     # Those of its volumes.
@@ -102,7 +102,7 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # When Kueue ends it, by a label of its own. Its Job's label is in that Job's limits.
     ends_by: float | None = None
     gang: GangMark | None = None
-    # As the pod alone describes it. The snapshot adds what past runs say, and sets `work` and `ends` anew.
+    # As the pod alone describes it. The cache adds what past runs say, and sets `work` and `ends` anew.
     described: Workload | None = None
     # None for a pod that firstdone leaves alone.
     work: Workload | None = None
