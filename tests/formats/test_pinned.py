@@ -17,7 +17,7 @@ from firstdone.formats.versions import recast
 from firstdone.formats.work import StoredConstraints, StoredFlags, StoredWork
 from firstdone.scheduler.settings import Settings
 from firstdone.workload import workload
-from firstdone.workload.pod import Constraints
+from firstdone.workload.scheduling import Constraints
 from firstdone.workload.workload import EngineFlags, Workload
 from tests.formats.test_history import leaves
 

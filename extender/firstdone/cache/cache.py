@@ -39,7 +39,7 @@ from firstdone.scheduler.settings import Settings
 from firstdone.scheduler.snapshot import Start, Starts
 from firstdone.workload.dra.devices import Slice
 from firstdone.workload.node import Node, offers
-from firstdone.workload.pod import Pod, read_asking
+from firstdone.workload.pod import Pod, read_pod
 from firstdone.workload.workload import Workload
 
 
@@ -121,7 +121,8 @@ class Cache:
         if (source := pod.source) is None:
             return pod
         if (ask := ask_of(source, self.devices, self.settings, pod.ask)) != pod.ask:
-            pod = read_asking(source, ask, now=pod.created, scheduler=self.settings.scheduler, previous=pod)
+            previous = replace(pod, ask=ask)
+            pod = read_pod(source, now=pod.created, scheduler=self.settings.scheduler, previous=previous)
         return replace(pod, source=None) if pod.node and (ask is None or ask.settled) else pod
 
     def rules(self, pod: Pod) -> Iterator[tuple[str, Mask]]:

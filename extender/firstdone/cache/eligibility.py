@@ -23,7 +23,7 @@ from firstdone.kube.objects import (
     Taint,
     Toleration,
 )
-from firstdone.workload.pod import Constraints
+from firstdone.workload.scheduling import Constraints
 from firstdone.workload.storage import ZONE_LABELS
 
 # Pods choose the labels and constraints, so what is kept for them is bounded.

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from firstdone.estimate.learned.lengths import JobKind
 from firstdone.scheduler.pods import Nodes, Requests
-from firstdone.workload.pod import Constraints, Pod
+from firstdone.workload.pod import Pod
+from firstdone.workload.scheduling import Constraints
 
 
 @dataclass(slots=True)

@@ -15,7 +15,8 @@ from firstdone.kube.quantities import quoted
 from firstdone.kube.watch import T
 from firstdone.workload import gangs
 from firstdone.workload.dra import claims, devices, schema
-from firstdone.workload.pod import kueue_limit, owner_name
+from firstdone.workload.pod import owner_name
+from firstdone.workload.scheduling import kueue_limit
 from firstdone.workload.storage import read_claim, read_storage_class, read_volume
 
 log = logging.getLogger(__name__)

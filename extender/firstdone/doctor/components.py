@@ -9,7 +9,7 @@ from firstdone.doctor.figures import nodes_have_figures
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
 from firstdone.kube import keys
 from firstdone.kube.objects import ContainerStatus, PodObject
-from firstdone.workload.pod import has_finished
+from firstdone.workload.pod import has_finished, is_ready
 
 INSTALL = "Run `helm upgrade --install` or `kubectl apply -k deploy`, as docs/install.md shows."
 _IMAGE_FAULTS = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
@@ -32,7 +32,7 @@ def scheduler_runs(evidence: Evidence) -> Iterator[Finding]:
     yield from _faults(pods)
     namespace, _, name = (controller.flag("extender", "--lease") or "").partition("/")
     if name and not is_held(evidence.ask(read_lease, namespace, name), evidence.now, LEASE_LAPSE_S):
-        if any(map(_is_ready, pods)):
+        if any(map(is_ready, pods)):
             yield problem(
                 f"No scheduler holds the Lease {namespace}/{name}, so none is placing pods.",
                 "Read kube-scheduler's log. Its leaderElection must name that Lease, and it must be allowed "
@@ -83,12 +83,8 @@ def _own_pods(evidence: Evidence, namespace: str, component: str) -> list[PodObj
     ]
 
 
-def _is_ready(pod: PodObject) -> bool:
-    return any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
-
-
 def _faults(pods: list[PodObject]) -> Iterator[Finding]:
-    for pod in filterfalse(_is_ready, pods):
+    for pod in filterfalse(is_ready, pods):
         kubectl = f"kubectl -n {pod.metadata.namespace}"
         known = [fault for each in pod.status.container_statuses if (fault := _fault(each, kubectl))]
         advice = (

@@ -21,7 +21,7 @@ from firstdone.kube.quantities import BadValueError
 from firstdone.manifests.subject import Subject
 from firstdone.workload.annotations import pod_values
 from firstdone.workload.node import offers
-from firstdone.workload.pod import RESTARTS_FOR_EVER, Pod, as_pending, pod_uid, read_asking
+from firstdone.workload.pod import RESTARTS_FOR_EVER, Pod, as_pending, pod_uid, read_pod
 from firstdone.workload.resources import Ask, gpus_in
 from firstdone.workload.workload import Selection
 
@@ -143,9 +143,7 @@ class Inquiry:
             if self.gpus and not any(node.allocatable.get(resource) for node in self.cache.fleet.nodes):
                 ask = Ask(resource, self.gpus, Selection()) if self.cache.devices.models else None
         ends = bool((old := self.cache.pod(pod_uid(source))) and old.gang and not old.lasting)
-        pod = read_asking(
-            source, ask, now=self.now, scheduler=source.spec.scheduler_name, previous=None, ends=ends
-        )
+        pod = read_pod(source, now=self.now, scheduler=source.spec.scheduler_name, ask=ask, ends=ends)
         # With no source, the cache keeps the ask that it has been given.
         return self.cache.informed(replace(pod, source=None) if ask else pod)
 

@@ -16,7 +16,8 @@ from firstdone.kube.objects import PodObject
 from firstdone.kube.priorities import PriorityClasses
 from firstdone.kube.units import counted
 from firstdone.simulate.submission import OTHER_SCHEDULER, Bystander, RealRun, Submission
-from firstdone.workload.pod import Constraints, has_finished
+from firstdone.workload.pod import has_finished
+from firstdone.workload.scheduling import Constraints
 from firstdone.workload.workload import Workload
 
 MOST_REFUSALS = 5

@@ -26,8 +26,9 @@ from firstdone.scheduler.snapshot import Snapshot
 from firstdone.simulate.run_times import Lessons, run_times
 from firstdone.simulate.submission import OTHER_SCHEDULER, Bystander, Submission
 from firstdone.workload.node import Node
-from firstdone.workload.pod import Constraints, Pod, Scheduling
+from firstdone.workload.pod import Pod
 from firstdone.workload.resources import Ask
+from firstdone.workload.scheduling import Constraints, Scheduling
 
 # Jobs times nodes. Each pair keeps three numbers, so this is about 120 MB.
 MOST_PAIRS = 5_000_000

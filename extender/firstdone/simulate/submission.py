@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from firstdone.workload.pod import Constraints
+from firstdone.workload.scheduling import Constraints
 from firstdone.workload.workload import Durations, Workload
 
 # Beside the reasons of `firstdone_unplanned_pods`, which counts only the pods that are sent to firstdone.

@@ -1,25 +1,21 @@
 """A pod, parsed once, and small enough to keep for every pod of a large cluster."""
 
-import re
 import sys
-from typing import Literal
 
 import msgspec
 
 from firstdone.kube import keys
-from firstdone.kube.moments import parse_moment, unix_time
-from firstdone.kube.objects import Affinity, LabelSelector, Meta, NodeSelector, PodObject, PodSpec, Toleration
-from firstdone.kube.quantities import LONGEST_QUANTITY, BadValueError
+from firstdone.kube.objects import LabelSelector, Meta, PodObject
+from firstdone.kube.quantities import BadValueError
 from firstdone.workload.annotations import pod_values
 from firstdone.workload.containers import Stall, Suspicion, read_run, seconds
 from firstdone.workload.description import describe_work
 from firstdone.workload.gangs import GangMark, read_mark
 from firstdone.workload.progress import epochs_given, parse_progress
 from firstdone.workload.resources import Ask, gpus_in, pod_requests
-from firstdone.workload.storage import Claim, claim_name, read_claim
+from firstdone.workload.scheduling import KUEUE, Scheduling, is_kueues, kueue_limit, read_scheduling
+from firstdone.workload.storage import claim_name
 from firstdone.workload.workload import Workload
-
-Untracked = Literal["pod-affinity", "host-port"]
 
 RESTARTS_FOR_EVER = (
     f"the pod has {keys.PREFIX}tokens or duration, but its restartPolicy is Always (a bare Pod's "
@@ -35,47 +31,6 @@ _LASTING_OWNERS = (
     "Deployment",
     "RayCluster",
 )
-_KUEUE = "kueue.x-k8s.io/"
-# How kube-scheduler says that it found nobody to evict.
-_NO_VICTIMS = re.compile(r"preemption: 0/\d+ nodes")
-
-
-class Constraints(msgspec.Struct, frozen=True, gc=False):
-    """Which nodes a pod accepts, by their labels and taints."""
-
-    node_selector: tuple[tuple[str, str], ...] = ()
-    node_affinity: NodeSelector | None = None
-    tolerations: tuple[Toleration, ...] = ()
-
-
-class Scheduling(msgspec.Struct, frozen=True, kw_only=True, gc=False):
-    """What matters of a pod only until it is bound."""
-
-    constraints: Constraints = Constraints()
-    labels: dict[str, str] = {}
-    # What else decides where it may run, that firstdone does not follow.
-    untracked: Untracked | None = None
-    # The claims of its ephemeral volumes, by name. Kubernetes makes them a moment after the pod.
-    claim_templates: dict[str, Claim] = {}
-    # It says how long it is and is no server, so that is probably an oversight.
-    restarts_by_mistake: bool = False
-    spreads: bool = False
-    may_preempt: bool = True
-    # It has evicted pods already, to make room on one node.
-    nominated: bool = False
-    # Kueue admitted it, and takes that back if it is not ready in time.
-    kueue: bool = False
-    # When its gates were seen to be lifted, or else its creation.
-    admitted: float = 0.0
-    # Gated, or being deleted: the scheduler will not try it.
-    dormant: bool = False
-    # The scheduler has tried it, and found no node.
-    refused: bool = False
-    # Since when, if that was because an extender held it, perhaps one that has since restarted.
-    held_since: float | None = None
-    # The annotation that was refused, with the fix.
-    error: str | None = None
-    warnings: tuple[str, ...] = ()
 
 
 class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -144,22 +99,21 @@ def has_finished(pod: PodObject) -> bool:
     return pod.status.phase in ("Succeeded", "Failed")
 
 
+def is_ready(pod: PodObject) -> bool:
+    return any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
+
+
 def read_pod(
     pod: PodObject,
     *,
     now: float,
     scheduler: str = keys.SCHEDULER_NAME,
     previous: Pod | None = None,
+    ask: Ask | None = None,
     ends: bool = False,
 ) -> Pod:
     """Command lines are read only on pods sent to `scheduler`. `ends`: it will be deleted when done."""
-    ask = previous.ask if previous else None
-    return read_asking(pod, ask, now=now, scheduler=scheduler, previous=previous, ends=ends)
-
-
-def read_asking(
-    pod: PodObject, ask: Ask | None, *, now: float, scheduler: str, previous: Pod | None, ends: bool = False
-) -> Pod:
+    ask = ask or (previous.ask if previous else None)
     meta, spec = pod.metadata, pod.spec
     requests = pod_requests(spec)
     may_ask = spec.resource_claims or pod.status.extended_resource_claim_status or _has_odd_resource(requests)
@@ -189,8 +143,11 @@ def read_asking(
     before = previous.scheduling if previous else _BOUND
     admitted = now if before.dormant and not spec.scheduling_gates else before.admitted or created
     said = (meta.annotations or {}).get(keys.PROGRESS)
-    is_ready = any(each.type == "Ready" and each.status == "True" for each in pod.status.conditions)
     repelling = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
+    is_timed, scheduling = bool(work and work.ends and not work.serves), _BOUND
+    if not spec.node_name:
+        mistaken = is_timed and _is_lasting(pod) and not _is_owned_by(pod, _LASTING_OWNERS)
+        scheduling = read_scheduling(pod, error, warnings, now, admitted, restarts_by_mistake=mistaken)
     return Pod(
         uid=pod_uid(pod),
         name=meta.name,
@@ -211,9 +168,9 @@ def read_asking(
         gang=gang,
         described=work,
         work=None if work and work.bare else work,
-        ends=bool(work and work.ends and not work.serves and not lasting),
+        ends=is_timed and not lasting,
         lasting=lasting,
-        ready=is_ready and meta.deletion_timestamp is None,
+        ready=is_ready(pod) and meta.deletion_timestamp is None,
         bound=run.bound,
         started=run.started,
         stall=run.stall,
@@ -223,7 +180,7 @@ def read_asking(
         epochs=epochs_given(spec) if gpus and spec.node_name else 1.0,
         deleted_by=seconds(meta.deletion_timestamp),
         repels=tuple(term.label_selector for term in repelling if term.label_selector),
-        scheduling=_BOUND if spec.node_name else _scheduling(pod, work, error, warnings, now, admitted),
+        scheduling=scheduling,
         fingerprint=fingerprint,
     )
 
@@ -247,26 +204,13 @@ def stall_of(pod: Pod, now: float) -> Stall | None:
     return pod.stall or (doubt.stall if doubt and doubt.since <= now < doubt.until else None)
 
 
-def kueue_limit(meta: Meta) -> int | None:
-    """The seconds from its admission after which Kueue ends a Job or a pod."""
-    text = (meta.labels or {}).get(_KUEUE + "max-exec-time-seconds", "")
-    return int(text) or None if text.isascii() and text.isdigit() and len(text) <= 10 else None
-
-
-def _is_kueues(meta: Meta) -> bool:
-    labels = meta.labels or {}
-    return _KUEUE + "workload" in (meta.annotations or {}) or any(
-        _KUEUE + key in labels for key in ("podset", "managed", "queue-name")
-    )
-
-
 def _ends_by(pod: PodObject, previous: Pod | None, admitted: float, bound: float | None) -> float | None:
-    if not (limit := kueue_limit(pod.metadata)) or pod.spec.scheduling_gates or not _is_kueues(pod.metadata):
+    if not (limit := kueue_limit(pod.metadata)) or pod.spec.scheduling_gates or not is_kueues(pod.metadata):
         return None
     if previous and previous.ends_by:
         return previous.ends_by
     # After a restart, only its binding dates the lifting of its gate.
-    was_gated = _KUEUE + "managed" in (pod.metadata.labels or {})
+    was_gated = KUEUE + "managed" in (pod.metadata.labels or {})
     return ((was_gated and bound) or admitted) + limit
 
 
@@ -277,76 +221,3 @@ def _is_owned_by(pod: PodObject, kinds: tuple[str, ...]) -> bool:
 def _is_lasting(pod: PodObject) -> bool:
     policies = [container.restart_policy or pod.spec.restart_policy for container in pod.spec.containers]
     return "Always" in policies or _is_owned_by(pod, _LASTING_OWNERS)
-
-
-def _scheduling(
-    pod: PodObject,
-    work: Workload | None,
-    error: str | None,
-    warnings: list[str],
-    now: float,
-    admitted: float,
-) -> Scheduling:
-    meta, spec = pod.metadata, pod.spec
-    affinity = spec.affinity or Affinity()
-    apart = affinity.pod_anti_affinity
-    refusals = [
-        each for each in pod.status.conditions if each.type == "PodScheduled" and each.status == "False"
-    ]
-    holds = [each for each in refusals if keys.REASON_PREFIX + keys.WAITING in each.message]
-    may_preempt = spec.preemption_policy != "Never"
-    # From 1.35 a node is also nominated for a pod that is being bound. Preemption follows a refusal.
-    has_preempted = may_preempt and any(not _NO_VICTIMS.search(each.message) for each in refusals)
-    return Scheduling(
-        constraints=Constraints(
-            tuple(sorted((spec.node_selector or {}).items())),
-            affinity.node_affinity.required,
-            spec.tolerations or (),
-        ),
-        labels=meta.labels or {},
-        untracked=_untracked(spec, affinity),
-        claim_templates={
-            name: read_claim(volume.ephemeral.volume_claim_template, unmade=True)
-            for volume in spec.volumes or ()
-            if volume.ephemeral and (name := claim_name(pod, volume))
-        },
-        restarts_by_mistake=bool(
-            work
-            and work.ends
-            and not work.serves
-            and _is_lasting(pod)
-            and not _is_owned_by(pod, _LASTING_OWNERS)
-        ),
-        spreads=bool(spec.topology_spread_constraints or apart.required or apart.preferred),
-        may_preempt=may_preempt,
-        nominated=bool(pod.status.nominated_node_name) and has_preempted,
-        admitted=admitted,
-        kueue=_is_kueues(meta) and not spec.scheduling_gates,
-        dormant=bool(spec.scheduling_gates or meta.deletion_timestamp),
-        refused=bool(refusals),
-        held_since=_held_since(meta, now)
-        or ((seconds(holds[0].last_transition_time) or now) if holds else None),
-        error=error,
-        warnings=tuple(warnings),
-    )
-
-
-def _held_since(meta: Meta, now: float) -> float | None:
-    """The pod's owner can edit it, so it counts only within the pod's life."""
-    if not (text := (meta.annotations or {}).get(keys.HELD_SINCE)):
-        return None
-    try:
-        moment = unix_time(parse_moment(text[:LONGEST_QUANTITY]))
-    except (BadValueError, OverflowError):
-        return None
-    return min(max(moment, seconds(meta.creation_timestamp) or moment), now)
-
-
-def _untracked(spec: PodSpec, affinity: Affinity) -> Untracked | None:
-    ports = [port for container in (*spec.init_containers, *spec.containers) for port in container.ports]
-    spreads = any(
-        each.when_unsatisfiable == "DoNotSchedule" for each in spec.topology_spread_constraints or ()
-    )
-    if affinity.pod_affinity.required or affinity.pod_anti_affinity.required or spreads:
-        return "pod-affinity"
-    return "host-port" if any(port.host_port or spec.host_network for port in ports) else None
