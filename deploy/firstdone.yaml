@@ -156,13 +156,13 @@ rules:
   - kubeflow.org
   resources:
   - mpijobs
+  - pytorchjobs
   verbs:
   - list
   - watch
 - apiGroups:
   - ray.io
   resources:
-  - rayclusters
   - rayjobs
   verbs:
   - list

@@ -142,6 +142,13 @@ def test_a_workload_in_one_of_kueues_queues_has_pods_that_kueue_admitted():
     assert read(manifest_of([document]))[""][0].scheduling.kueue
 
 
+@pytest.mark.parametrize("make", [job_set, pytorch_job, ray_job])
+def test_kueues_limit_in_a_manifest_ends_its_pods(make):
+    labels = {"kueue.x-k8s.io/queue-name": "q", "kueue.x-k8s.io/max-exec-time-seconds": "600"}
+    found = read(manifest_of([make(GPU) | {"metadata": {"name": "w", "labels": labels}}]))
+    assert {each.ends_by for each, _ in found.values()} == {NOW + 600}
+
+
 def runtime(kind="ClusterTrainingRuntime", **policy):
     node = template(gpus=0, container={"name": "node", "env": [{"name": "A", "value": "1"}]})
     jobs = [replicated("fetch", CPU), replicated("node", node, dependsOn=[{"name": "fetch"}])]

@@ -5,7 +5,7 @@ import pytest
 
 from firstdone.kube.objects import PodObject
 from firstdone.workload.pod import read_pod
-from tests.builders import NOW, job, pod, snapshot_of, timestamp
+from tests.builders import NOW, job, owned_by, pod, snapshot_of, timestamp
 
 KUEUE = "kueue.x-k8s.io/"
 LIMIT = {KUEUE + "max-exec-time-seconds": "3600"}
@@ -41,6 +41,23 @@ def test_kueues_limit_on_a_job_is_its_deadline(own, deadline):
     limited["metadata"]["labels"] = LIMIT
     limits = snapshot_of(limited).jobs["default", "j"]
     assert (limits.deadline, limits.start) == (deadline, NOW)
+
+
+@pytest.mark.parametrize(
+    ("kind", "api", "labels"),
+    [
+        ("JobSet", "jobset.x-k8s.io/v1alpha2", {"jobset.sigs.k8s.io/jobset-name": "w"}),
+        ("RayJob", "ray.io/v1", {"ray.io/cluster": "w-x7"}),
+        ("PyTorchJob", "kubeflow.org/v1", {"scheduling.x-k8s.io/pod-group": "another"}),
+        ("MPIJob", "kubeflow.org/v2beta1", {}),
+    ],
+)
+def test_kueues_limit_on_a_gangs_owner_ends_its_pods(kind, api, labels):
+    status = {"rayClusterName": "w-x7"} if kind == "RayJob" else {}
+    owner = {"apiVersion": api, "kind": kind, "metadata": {"name": "w", "labels": LIMIT}, "status": status}
+    meta = labelled({KUEUE + "podset": "main"} | labels) | owned_by(kind, "w")
+    cache = snapshot_of(owner, pod("p", meta=meta), pod("p", meta=meta | {"namespace": "other"}))
+    assert (cache.pod("default/p").ends_by, cache.pod("other/p").ends_by) == (NOW + 3500, None)
 
 
 @pytest.mark.parametrize(

@@ -73,12 +73,12 @@ rules:
   - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
-  # These say how many pods a gang has.
+  # These say how many pods a gang has, and how long Kueue lets it run.
   - apiGroups: [kubeflow.org]
-    resources: [mpijobs]
+    resources: [mpijobs, pytorchjobs]
     verbs: [list, watch]
   - apiGroups: [ray.io]
-    resources: [rayclusters, rayjobs]
+    resources: [rayjobs]
     verbs: [list, watch]
   - apiGroups: [jobset.x-k8s.io]
     resources: [jobsets]

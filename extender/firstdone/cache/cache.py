@@ -38,6 +38,7 @@ from firstdone.models.names import known_as
 from firstdone.scheduler.settings import Settings
 from firstdone.scheduler.snapshot import Start, Starts
 from firstdone.workload.dra.devices import Slice
+from firstdone.workload.gangs import GroupTerms
 from firstdone.workload.node import Node, offers
 from firstdone.workload.pod import Pod, read_pod
 from firstdone.workload.workload import Workload
@@ -67,8 +68,8 @@ class Cache:
         self.jobs: dict[Key, JobLimits] = {}
         # The seconds between each CronJob's runs.
         self.periods: dict[Key, float] = {}
-        # How many pods each PodGroup needs at once, for each system that has them.
-        self.group_sizes: defaultdict[str, dict[Key, int]] = defaultdict(dict)
+        # The PodGroups, JobSets and so on, for each system that has them.
+        self.groups: defaultdict[str, dict[Key, GroupTerms]] = defaultdict(dict)
         # The weight of each namespace that has a `share`.
         self.shares: dict[Key, float] = {}
         # Changes whenever the plan might.

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from firstdone.kube.objects import Meta
 from firstdone.workload import gangs
 from firstdone.workload.gangs import GangMark
-from firstdone.workload.pod import Pod
+from firstdone.workload.pod import Pod, owner_name
 
 if TYPE_CHECKING:
     from firstdone.cache.cache import Cache
@@ -69,12 +70,27 @@ def gang_of(cache: "Cache", pod: Pod) -> Gang | None:
     return Gang(mark.key, mark.name, mark.system, None if is_theirs or is_spare else size)
 
 
+def owners_limit(cache: "Cache", meta: Meta) -> int | None:
+    """Kueue's time limit on the workload that made a pod, which no controller copies to the pod."""
+    labels = meta.labels or {}
+    for system, name in (
+        (gangs.JOBSET, labels.get(gangs.JOBSET_NAME)),
+        (gangs.RAY, labels.get(gangs.RAY_CLUSTER)),
+        (gangs.MPI, owner_name(meta, "MPIJob")),
+        (gangs.KUBEFLOW, owner_name(meta, "PyTorchJob")),
+    ):
+        if name and (terms := cache.groups[system].get((meta.namespace, name))):
+            return terms.limit
+    return None
+
+
 def _role(pod: Pod) -> str | None:
     return pod.gang.role if pod.gang and (pod.gpus or (pod.ask and pod.ask.gpus)) else None
 
 
 def _declared(cache: "Cache", pod: Pod, mark: GangMark) -> int | None:
-    return cache.group_sizes.get(mark.system, {}).get((pod.namespace, mark.name))
+    terms = cache.groups.get(mark.system, {}).get((pod.namespace, mark.name))
+    return terms.size if terms else None
 
 
 def _size(cache: "Cache", pod: Pod, mark: GangMark) -> int | None:

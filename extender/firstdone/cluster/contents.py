@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from firstdone.cache.cache import Cache
+from firstdone.cache.gangs import owners_limit
 from firstdone.cluster import config_map, kinds
 from firstdone.cluster.credentials import scrubbed_record
 from firstdone.cluster.files import Document, convert, each_document
@@ -142,10 +143,13 @@ def build_cache(objects: Objects, settings: Settings, now: float) -> Cache:
 
 
 def read_in(cache: Cache, source: PodObject, now: float) -> Pod:
-    """The pod, in the light of its last version and of its RayJob. Only those that shut down are kept."""
+    """The pod, in the light of its last version and of its owner. A RayJob has a size if it shuts down."""
     meta, previous = source.metadata, cache.pod(pod_uid(source))
-    ends = (meta.namespace, (meta.labels or {}).get(RAY_CLUSTER)) in cache.group_sizes[RAY]
-    return read_pod(source, now=now, scheduler=cache.settings.scheduler, previous=previous, ends=ends)
+    ray_job = cache.groups[RAY].get((meta.namespace, (meta.labels or {}).get(RAY_CLUSTER, "")))
+    ends, limit = bool(ray_job and ray_job.size is not None), owners_limit(cache, meta)
+    return read_pod(
+        source, now=now, scheduler=cache.settings.scheduler, previous=previous, ends=ends, limit=limit
+    )
 
 
 def add_unmade(cache: Cache, objects: Objects) -> None:

@@ -46,8 +46,6 @@ class Related(Generic[T]):
     namespaced: bool = True
     # Its plural is ambiguous without its group.
     qualified: bool = False
-    # The name by which its pods know it.
-    known_as: Callable[[T], str] = lambda source: source.metadata.name
 
     @property
     def group(self) -> str:
@@ -66,7 +64,9 @@ class Related(Generic[T]):
         return f"/{'apis' if self.group else 'api'}/{self.api_version}/{self.plural}"
 
     def key(self, source: T) -> Key:
-        return source.metadata.namespace if self.namespaced else "", self.known_as(source)
+        """A RayJob's pods know it by its cluster's name."""
+        cluster = source.status.ray_cluster_name if isinstance(source, related.GangJobObject) else ""
+        return source.metadata.namespace if self.namespaced else "", cluster or source.metadata.name
 
     def put(self, cache: Cache, source: T, now: float = -math.inf) -> None:
         cache.put_related(self.shelf(cache), self.key(source), self.read(source), now)
@@ -104,29 +104,19 @@ def _read_share(namespace: objects.Named) -> float | None:
     return None
 
 
-def _gang_jobs(
-    kind: str, api: str, system: str, size: Callable[[related.GangJobObject], int | None]
-) -> Related[related.GangJobObject]:
+def _groups(system: str, kind: str, api: str, schema: type[T], size: Callable[[T], int | None]) -> Related[T]:
     return Related(
         kind,
         api,
-        related.GangJobObject,
-        size,
-        lambda cache: cache.group_sizes[system],
+        schema,
+        lambda group: gangs.GroupTerms(size(group), kueue_limit(group.metadata)),
+        lambda cache: cache.groups[system],
         qualified=True,
-        known_as=lambda job: job.status.ray_cluster_name or job.metadata.name,
     )
 
 
 def _pod_groups(system: str, api: str) -> Related[related.PodGroupObject]:
-    return Related(
-        "PodGroup",
-        api,
-        related.PodGroupObject,
-        gangs.group_size,
-        lambda cache: cache.group_sizes[system],
-        qualified=True,
-    )
+    return _groups(system, "PodGroup", api, related.PodGroupObject, gangs.group_size)
 
 
 NODES = Kind("nodes", "/api/v1/nodes", objects.NodeObject)
@@ -200,9 +190,11 @@ RELATED: tuple[Related[Any], ...] = (
     _pod_groups(gangs.VOLCANO, "scheduling.volcano.sh/v1beta1"),
     _pod_groups(gangs.KAI, "scheduling.run.ai/v2alpha2"),
     _pod_groups(gangs.KUBERNETES, "scheduling.k8s.io/v1beta1"),
-    _gang_jobs("JobSet", "jobset.x-k8s.io/v1alpha2", gangs.JOBSET, gangs.job_set_size),
-    _gang_jobs("MPIJob", "kubeflow.org/v2beta1", gangs.MPI, gangs.mpi_job_size),
-    _gang_jobs("RayJob", "ray.io/v1", gangs.RAY, gangs.ray_job_size),
+    _groups(gangs.JOBSET, "JobSet", "jobset.x-k8s.io/v1alpha2", related.GangJobObject, gangs.job_set_size),
+    _groups(gangs.MPI, "MPIJob", "kubeflow.org/v2beta1", related.GangJobObject, gangs.mpi_job_size),
+    _groups(gangs.RAY, "RayJob", "ray.io/v1", related.GangJobObject, gangs.ray_job_size),
+    # Its pods say how many they are.
+    _groups(gangs.KUBEFLOW, "PyTorchJob", "kubeflow.org/v1", objects.Named, lambda job: None),
 )
 
 

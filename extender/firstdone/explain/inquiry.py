@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
+from firstdone.cache.gangs import owners_limit
 from firstdone.cache.repeats import DEFAULT_SCHEDULER
 from firstdone.explain.node_results import Explanation, explain
 from firstdone.explain.pod_times import PodTimes, times_of
@@ -143,7 +144,8 @@ class Inquiry:
             if self.gpus and not any(node.allocatable.get(resource) for node in self.cache.fleet.nodes):
                 ask = Ask(resource, self.gpus, Selection()) if self.cache.devices.models else None
         ends = bool((old := self.cache.pod(pod_uid(source))) and old.gang and not old.lasting)
-        pod = read_pod(source, now=self.now, scheduler=source.spec.scheduler_name, ask=ask, ends=ends)
+        scheduler, limit = source.spec.scheduler_name, owners_limit(self.cache, source.metadata)
+        pod = read_pod(source, now=self.now, scheduler=scheduler, ask=ask, ends=ends, limit=limit)
         # With no source, the cache keeps the ask that it has been given.
         return self.cache.informed(replace(pod, source=None) if ask else pod)
 

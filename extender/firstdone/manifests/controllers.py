@@ -21,6 +21,7 @@ from firstdone.manifests.templates import (
     parts,
 )
 from firstdone.workload.gangs import JOB_INDEX, RAY_CLUSTER, REPLICA_INDEX, shuts_down
+from firstdone.workload.scheduling import KUEUE, KUEUE_LIMIT
 
 # As many as the largest cluster has nodes.
 MOST_MEMBERS = 5000
@@ -72,8 +73,10 @@ def made_from(document: Document, template: PodTemplate) -> Made:
     metadata = {key: value for key, value in part(source, ("metadata",)).items() if key != "uid"} | identity
     made = Made({"kind": template.kind, "metadata": metadata, "spec": dict(part(source, ("spec",)))})
     made.own(template.kind, name_of(document))
-    if "kueue.x-k8s.io/queue-name" in part(document, ("metadata", "labels")):
-        made.mark({"kueue.x-k8s.io/podset": template.role.lower() or "main"})
+    if KUEUE + "queue-name" in (labels := part(document, ("metadata", "labels"))):
+        made.mark({KUEUE + "podset": template.role.lower() or "main"})
+        # The cluster does not have the workload yet, so its pod must tell of the limit.
+        made.mark({KUEUE_LIMIT: str(labels[KUEUE_LIMIT])} if KUEUE_LIMIT in labels else {})
     _CONTROLLERS.get(template.kind, _replicas)(made, document, template)
     return made
 

@@ -18,6 +18,7 @@ from firstdone.manifests.subject import Finder, Subject, Subjects, among, manife
 from firstdone.manifests.templates import KUBEFLOW_SPECS, VOLCANO_JOB, count_at, part, parts
 from firstdone.manifests.train_job import RUNTIMES
 from firstdone.workload.annotations import pod_values
+from firstdone.workload.gangs import JOBSET_NAME
 from firstdone.workload.pod import has_finished, owner_name, pod_uid
 from firstdone.workload.resources import pod_requests
 
@@ -39,10 +40,10 @@ _KINDS: Mapping[str, _Served] = {
     "ReplicaSet": _Served("apps/v1", ("rs",)),
     "StatefulSet": _Served("apps/v1", ("sts",)),
     "DaemonSet": _Served("apps/v1", ("ds",)),
-    "JobSet": _Served("jobset.x-k8s.io/v1alpha2", ("js",), "jobset.sigs.k8s.io/jobset-name"),
+    "JobSet": _Served("jobset.x-k8s.io/v1alpha2", ("js",), JOBSET_NAME),
     **dict.fromkeys(KUBEFLOW_SPECS, _Served("kubeflow.org/v1")),
     "MPIJob": _Served("kubeflow.org/v2beta1", other_api="kubeflow.org/v1"),
-    "TrainJob": _Served("trainer.kubeflow.org/v1alpha1", (), "jobset.sigs.k8s.io/jobset-name"),
+    "TrainJob": _Served("trainer.kubeflow.org/v1alpha1", (), JOBSET_NAME),
     **dict.fromkeys(RUNTIMES, _Served("trainer.kubeflow.org/v1alpha1")),
     "RayJob": _Served("ray.io/v1"),
     "RayCluster": _Served("ray.io/v1"),

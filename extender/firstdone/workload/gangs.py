@@ -11,7 +11,7 @@ from firstdone.workload.containers import has_gpus
 COSCHEDULING, VOLCANO, KAI, KUBERNETES = "coscheduling", "Volcano", "KAI", "Kubernetes"
 JOB, JOBSET, KUBEFLOW, MPI, RAY = "Job", "JobSet", "Kubeflow", "MPIJob", "Ray"
 JOB_INDEX, REPLICA_INDEX = "batch.kubernetes.io/job-completion-index", "training.kubeflow.org/replica-index"
-RAY_CLUSTER = "ray.io/cluster"
+RAY_CLUSTER, JOBSET_NAME = "ray.io/cluster", "jobset.sigs.k8s.io/jobset-name"
 
 
 class GangMark(NamedTuple):
@@ -30,6 +30,15 @@ class GangMark(NamedTuple):
     # Its replicated Job in a JobSet, and how many Jobs that is.
     role: str = ""
     jobs: int | None = None
+
+
+class GroupTerms(NamedTuple):
+    """What a PodGroup, a JobSet or the like says of its pods."""
+
+    # How many must run together.
+    size: int | None
+    # The seconds from its admission after which Kueue ends it.
+    limit: int | None
 
 
 class _Mark(NamedTuple):
@@ -61,7 +70,7 @@ _MARKS = (
         ("scheduling.x-k8s.io/pod-group", _OLD_GROUP, _OLD_GROUP + "/name"),
         _OLD_GROUP + "/min-available",
     ),
-    _Mark(JOBSET, (_JOBSET + "jobset-name",), "", (_JOBSET + "jobset-uid", _JOBSET + "restart-attempt")),
+    _Mark(JOBSET, (JOBSET_NAME,), "", (_JOBSET + "jobset-uid", _JOBSET + "restart-attempt")),
     _Mark(KUBEFLOW, (_KUBEFLOW + "job-name",)),
     _Mark(
         "LeaderWorkerSet",

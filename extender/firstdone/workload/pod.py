@@ -54,7 +54,7 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # Its own `activeDeadlineSeconds`, and the Job that owns it.
     deadline: float | None = None
     job: str | None = None
-    # When Kueue ends it, by a label of its own. Its Job's label is in that Job's limits.
+    # When Kueue ends it, at the latest. A plain Job's label is in that Job's limits instead.
     ends_by: float | None = None
     gang: GangMark | None = None
     # As the pod alone describes it. The cache adds what past runs say, and sets `work` and `ends` anew.
@@ -111,8 +111,12 @@ def read_pod(
     previous: Pod | None = None,
     ask: Ask | None = None,
     ends: bool = False,
+    limit: int | None = None,
 ) -> Pod:
-    """Command lines are read only on pods sent to `scheduler`. `ends`: it will be deleted when done."""
+    """Command lines are read only on pods sent to `scheduler`.
+
+    The last two are from its owner: it will be deleted when done, and Kueue gives it so many seconds.
+    """
     ask = ask or (previous.ask if previous else None)
     meta, spec = pod.metadata, pod.spec
     requests = pod_requests(spec)
@@ -164,7 +168,7 @@ def read_pod(
         claims=tuple(name for volume in spec.volumes or () if (name := claim_name(pod, volume))),
         deadline=spec.active_deadline_seconds,
         job=owner_name(meta, "Job"),
-        ends_by=_ends_by(pod, previous, admitted, run.bound),
+        ends_by=(previous.ends_by if previous else None) or _ends_by(pod, limit, admitted, run.bound),
         gang=gang,
         described=work,
         work=None if work and work.bare else work,
@@ -204,11 +208,10 @@ def stall_of(pod: Pod, now: float) -> Stall | None:
     return pod.stall or (doubt.stall if doubt and doubt.since <= now < doubt.until else None)
 
 
-def _ends_by(pod: PodObject, previous: Pod | None, admitted: float, bound: float | None) -> float | None:
-    if not (limit := kueue_limit(pod.metadata)) or pod.spec.scheduling_gates or not is_kueues(pod.metadata):
+def _ends_by(pod: PodObject, limit: int | None, admitted: float, bound: float | None) -> float | None:
+    limit = limit or kueue_limit(pod.metadata)
+    if not limit or pod.spec.scheduling_gates or not is_kueues(pod.metadata):
         return None
-    if previous and previous.ends_by:
-        return previous.ends_by
     # After a restart, only its binding dates the lifting of its gate.
     was_gated = KUEUE + "managed" in (pod.metadata.labels or {})
     return ((was_gated and bound) or admitted) + limit

@@ -15,6 +15,7 @@ from firstdone.workload.storage import Claim, claim_name, read_claim
 Untracked = Literal["pod-affinity", "host-port"]
 
 KUEUE = "kueue.x-k8s.io/"
+KUEUE_LIMIT = KUEUE + "max-exec-time-seconds"
 # How kube-scheduler says that it found nobody to evict.
 _NO_VICTIMS = re.compile(r"preemption: 0/\d+ nodes")
 
@@ -59,7 +60,7 @@ class Scheduling(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 
 def kueue_limit(meta: Meta) -> int | None:
     """The seconds from its admission after which Kueue ends a Job or a pod."""
-    text = (meta.labels or {}).get(KUEUE + "max-exec-time-seconds", "")
+    text = (meta.labels or {}).get(KUEUE_LIMIT, "")
     return int(text) or None if text.isascii() and text.isdigit() and len(text) <= 10 else None
 
 
