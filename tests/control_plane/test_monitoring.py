@@ -111,6 +111,7 @@ def test_from_a_placed_pod_to_the_dashboard_and_out_of_it_again(api, scraped):
     check_conventions_and_manual(metrics_urls)
     for check in (check_every_query_gives_data, check_the_figures_shown, check_alerts_read_real_metrics):
         patiently(check, server)
+    check_a_failing_node_is_shown(api, server)
     check_what_is_deleted_leaves_no_series(api, server)
 
 
@@ -223,7 +224,15 @@ def check_alerts_read_real_metrics(server):
         # All is well, though a busy machine may really be slow.
         assert server.samples(rule["expr"]) == [] or alert == "FirstdoneExtenderSlow", alert
         for selector in re.findall(r"(?:firstdone_\w+|\bup)(?:\{.*?\})?", rule["expr"]):
-            assert server.samples(selector), selector
+            assert server.samples(selector) or selector == "firstdone_node_failing", selector
+
+
+def check_a_failing_node_is_shown(api, server):
+    api.create(pod("refused", on="miner"))
+    refusal = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "Allocate failed"}
+    api.patch("Pod", "refused", {"status": refusal}, status=True)
+    server.wait_for(f"({queries('Failing nodes')['Failing nodes']}) == 1")
+    assert server.samples(ALERTS["FirstdoneNodeFailing"]["expr"]) == [({"node": "miner"}, 1)]
 
 
 def check_what_is_deleted_leaves_no_series(api, server):
