@@ -4,10 +4,11 @@ A name is a convention and no more, so what is read here ranks nodes and never r
 """
 
 import re
+import tomllib
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from firstdone.models.families import OLLAMA_DEFAULTS, family_of
 from firstdone.models.names import is_path, model_parts
 
 FULL_BITS = 16.0
@@ -26,7 +27,7 @@ _GGUF_BITS = {
 }  # fmt: skip
 # What llama.cpp and Ollama fetch when they are told no precision.
 USUAL_GGUF = _GGUF_BITS["q4"]
-_GGUF_ENGINES = ("llama.cpp", "ollama")
+GGUF_ENGINES = ("llama.cpp", "ollama")
 # Groups of weights have a scale, and often a zero point.
 _SCALE_BITS = 0.15
 
@@ -54,6 +55,27 @@ _FEWEST = 10e6
 _NOT_THE_MODEL = re.compile(rf"{_START}(?:q?lora|adapter|eagle[0-9]?|medusa|mmproj|tiny-random){_END}")
 
 
+class Family(NamedTuple):
+    """The parameters of the models whose names match one pattern."""
+
+    # None where the name always has the count.
+    billions: float | None = None
+    # For a mixture of experts.
+    active_billions: float | None = None
+    # The precision in which it is published, if that is not 16 bits.
+    bits: float | None = None
+    # The count in its name is not its total, or leaves its experts out.
+    misnamed: bool = False
+
+
+_KNOWN = tomllib.loads(Path(__file__).with_name("families.toml").read_text())
+_OLLAMA_DEFAULTS: dict[str, str] = _KNOWN["ollama_defaults"]
+_FAMILIES = [
+    (re.compile(r"(?<![a-z])" + pattern.replace("-", "[-_.:]?") + _END), Family(**figures))
+    for pattern, figures in _KNOWN["families"].items()
+]
+
+
 class Parameters(NamedTuple):
     """How many a model has, and how many of them one token meets."""
 
@@ -73,13 +95,13 @@ class NamedSize(NamedTuple):
 def size_from_name(name: str, engine: str | None = None, bits: float | None = None) -> NamedSize | None:
     """`bits` is the precision that the engine was told, for a name that does not say its own."""
     text = _own_name(name)
-    is_gguf = engine in _GGUF_ENGINES or "gguf" in name.casefold() or (":" in text and "://" not in name)
+    is_gguf = engine in GGUF_ENGINES or "gguf" in name.casefold() or (":" in text and "://" not in name)
     if not re.search("[a-z]{2}", text) or _NOT_THE_MODEL.search(text):
         # A bare `9b` is a label for declared speeds.
         return None
     bare = "/" not in name and text.removesuffix(":latest")
-    if bare in OLLAMA_DEFAULTS and (engine == "ollama" or bare != text or not family_of(text)):
-        text, is_gguf = f"{bare}:{OLLAMA_DEFAULTS[bare]}", is_gguf or engine is None
+    if bare in _OLLAMA_DEFAULTS and (engine == "ollama" or bare != text or not _family(text)):
+        text, is_gguf = f"{bare}:{_OLLAMA_DEFAULTS[bare]}", is_gguf or engine is None
     if (count := _parameters(text)) is None:
         return None
     if gguf_bits(text) or (is_gguf and not _WIDE.search(text)):
@@ -108,7 +130,7 @@ def named_precision(name: str) -> Literal["fp8", "fp4"] | None:
     text = _own_name(name)
     if "fp4" in text:
         return None if "a16" in text else "fp4"
-    family = family_of(text)
+    family = _family(text)
     return "fp8" if "fp8" in text or (family and family.bits == 8 and not is_quantised(name)) else None
 
 
@@ -128,8 +150,12 @@ def _own_name(name: str) -> str:
     return "/".join(parts[last:])
 
 
+def _family(text: str) -> Family | None:
+    return next((family for pattern, family in _FAMILIES if pattern.search(text)), None)
+
+
 def _parameters(text: str) -> Parameters | None:
-    family = family_of(text)
+    family = _family(text)
     counts = [(found, count) for found in _COUNT.finditer(text) if (count := _number(found)) >= _FEWEST]
     # `3T` after another count is the tokens that it was trained on, so the first one is taken.
     total = next(((found, count) for found, count in counts if found["mark"] not in ("a", "e")), None)
@@ -147,7 +173,7 @@ def _parameters(text: str) -> Parameters | None:
 
 def _published_bits(text: str, count: Parameters) -> float | None:
     """A small model that is named after a large one does not share its precision."""
-    family = family_of(text)
+    family = _family(text)
     return family.bits if family and count.total >= (family.billions or 0) * 1e9 / 2 else None
 
 

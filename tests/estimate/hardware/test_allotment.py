@@ -3,8 +3,9 @@
 import pytest
 from pytest import approx
 
-from firstdone.estimate.hardware import catalogue, instances
+from firstdone.estimate.hardware import catalogue
 from firstdone.estimate.hardware.cards import gpu_name
+from firstdone.estimate.hardware.labels import _INSTANCES
 from firstdone.workload.resources import is_gpu_resource
 from firstdone.workload.workload import Workload
 from tests.builders import GPU, node, snapshot_of
@@ -160,7 +161,7 @@ def test_labels_alone_give_a_cards_memory_and_speed(labels, memory, gb_s):
 
 
 def test_every_instance_type_names_a_card_of_the_catalogue():
-    assert [card for card in instances._CARDS.values() if len(catalogue.memories(card)) != 1] == []
+    assert [row for row in _INSTANCES if len(catalogue.memories(row["card"])) != 1] == []
 
 
 def test_a_label_that_covers_two_memories_gives_both():

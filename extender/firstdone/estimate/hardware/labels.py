@@ -1,8 +1,10 @@
 """What a node says of its cards with no probe: in its ResourceSlices, and in makers' and clouds' labels."""
 
+import csv
 import re
+from functools import lru_cache
+from pathlib import Path
 
-from firstdone.estimate.hardware import instances
 from firstdone.kube.keys import GPU_RESOURCE
 from firstdone.workload.node import Node
 
@@ -27,6 +29,9 @@ _STRATEGY = ("nvidia.com/gpu.sharing-strategy", "cloud.google.com/gke-gpu-sharin
 _GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
 _AMD_PARTITION = ("amd.com/gpu.compute-memory-partition", "amd.com/compute-memory-partition")
 _INSTANCE_TYPE = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+# Managed node groups of EKS and AKS have no other label for their GPU. Each row has the start of a type's
+# name, its card as the catalogue knows it, and the parts that the cloud cuts that into. The first counts.
+_INSTANCES = list(csv.DictReader(Path(__file__).with_name("instances.csv").read_text().splitlines()))
 
 _COUNT = re.compile(r"[1-9][0-9]{0,3}")
 # MiB, or AMD's whole GiB.
@@ -38,7 +43,7 @@ def product(node: Node) -> str | None:
         " + ".join(sorted({model.name for model in node.devices if model.name}))
         or product_label(node)
         or " + ".join(sorted(set(_each_card(node, _AMD_NAME))))
-        or instances.card_of(_label(node, _INSTANCE_TYPE))
+        or _instance(_label(node, _INSTANCE_TYPE)).get("card")
         or _label(node, _FAMILY)
         or None
     )
@@ -84,13 +89,18 @@ def partition(node: Node) -> str:
 
 
 def part_of_card(node: Node) -> float:
-    return instances.part_of_card(_label(node, _INSTANCE_TYPE))
+    return 1 / int(_instance(_label(node, _INSTANCE_TYPE)).get("parts", 1))
 
 
 def twin_key(node: Node) -> tuple[str, str] | None:
     """Equal on nodes that are built alike."""
     name = product(node)
     return (name, _label(node, _INSTANCE_TYPE)) if name else None
+
+
+@lru_cache(maxsize=1024)
+def _instance(instance_type: str) -> dict[str, str]:
+    return next((row for row in _INSTANCES if re.match(row["pattern"], instance_type.lower())), {})
 
 
 def _label(node: Node, keys: tuple[str, ...]) -> str:

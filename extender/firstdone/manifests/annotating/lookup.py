@@ -17,6 +17,7 @@ from firstdone.models.checkpoints.forms import (
     whole_name,
 )
 from firstdone.models.checkpoints.shapes import config_of, shape_of
+from firstdone.models.model_names import GGUF_ENGINES
 from firstdone.models.names import is_hub_name, is_path
 
 # Far more than the quantizations of any repository, each of which may have a folder.
@@ -27,7 +28,6 @@ _HUB_FILE = re.compile(
 )
 _HUB_HOSTS = ("hf.co/", "huggingface.co/")
 _SNAPSHOT = re.compile(r".*/models--(?P<name>[\w.-]+)/snapshots/(?P<revision>\w+)/?")
-_GGUF_ENGINES = ("llama.cpp", "ollama")
 # What llama.cpp and Ollama take from a repository when they are told no quantization.
 _USUAL_QUANTIZATION = "Q4_K_M"
 
@@ -158,7 +158,7 @@ def _chosen(folder: Folder, wanted: Wanted) -> Checkpoint | None:
     named = _ON_HUB.fullmatch(wanted.location)
     if named and named["tag"] and named["tag"] != "latest":
         return models.get(":" + named["tag"].upper())
-    if wanted.engine not in _GGUF_ENGINES:
+    if wanted.engine not in GGUF_ENGINES:
         return models.get("")
     return models.get(":" + _USUAL_QUANTIZATION) or next(
         (each for each in models.values() if each.is_gguf), None
