@@ -8,7 +8,7 @@ from firstdone.cluster import config_map
 from firstdone.controller.learner import Learner
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.warming import work_of
-from firstdone.estimate.learned import entries
+from firstdone.estimate.learned import corrections
 from firstdone.estimate.learned.keys import kind_of
 from firstdone.formats.speeds import table_text
 from firstdone.workload.workload import EngineFlags, Workload
@@ -37,7 +37,9 @@ def test_the_first_estimate_fits_nothing(monkeypatch, is_standby):
     stored = {"metadata": {"resourceVersion": "1"}, "data": {"speeds.json": table_text(taught.table)}}
     monkeypatch.setattr(config_map.Store, "fetch", lambda store, api: config_map.Stored(stored))
     fitted = []
-    monkeypatch.setattr(entries, "fit", lambda *asked, fit=entries.fit: fitted.append(1) or fit(*asked))
+    monkeypatch.setattr(
+        corrections, "fit", lambda *asked, fit=corrections.fit: fitted.append(1) or fit(*asked)
+    )
 
     async def start():
         learner = Learner(

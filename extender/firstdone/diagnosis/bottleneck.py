@@ -25,9 +25,9 @@ class LoadSplit(NamedTuple):
     def of(cls, devices: Sequence[Device], declared: Declared = NOTHING_DECLARED) -> Self:
         """What is declared, else the slowest of the devices, since a pod could get any of them."""
         return cls(
-            cold=declared.cold_load_speed or _lowest(device.cold_load for device in devices),
-            warm=declared.warm_load_speed or _lowest(device.warm_load for device in devices),
-            link=declared.link_speed or _lowest(device.link_speed for device in devices),
+            cold=declared.cold_load_speed or lowest(device.cold_load for device in devices),
+            warm=declared.warm_load_speed or lowest(device.warm_load for device in devices),
+            link=declared.link_speed or lowest(device.link_speed for device in devices),
             linkless=bool(devices) and all(device.kind == "cpu" or device.unified for device in devices),
         )
 
@@ -66,5 +66,5 @@ class LoadSplit(NamedTuple):
         return "disk" if self.disk_s >= max(self.link_s or 0, self.loader_s or 0) else self.warm_bottleneck
 
 
-def _lowest(figures: Iterable[Figure | None]) -> float | None:
+def lowest(figures: Iterable[Figure | None]) -> float | None:
     return min((figure.value for figure in figures if figure), default=None)

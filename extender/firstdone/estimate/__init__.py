@@ -1,4 +1,4 @@
 """Turns a pod's work and the nodes' figures into seconds on every node at once.
 
-`formula` is the place to start. It is pure, with no clock and no cluster: `placement` adds the waiting.
+`formula` is the place to start. It is pure, with no clock and no cluster: `scheduler` adds the waiting.
 """

@@ -4,21 +4,23 @@ from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from firstdone.estimate.arrays import Floats, Ints, Mask
-from firstdone.estimate.callers import served_terms
+from firstdone.estimate.footprint import active_share
 from firstdone.estimate.formula import FORMULA, TOKEN_TERMS, terms_of
 from firstdone.estimate.hardware.allotment import Allotments
 from firstdone.estimate.hardware.fleet import Fleet
 from firstdone.estimate.learned.corrections import Speeds
 from firstdone.estimate.memory import cannot_run, capacity, doubts
-from firstdone.estimate.model import with_model_known
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term
 from firstdone.estimate.speed.pace import pace_on
 from firstdone.estimate.speed.rates import batch_gain
 from firstdone.estimate.terms import load
 from firstdone.estimate.terms.inputs import Inputs
 from firstdone.estimate.totals import Estimates, Tier
+from firstdone.models.model_names import size_from_name
+from firstdone.models.names import known_as, model_keys
 from firstdone.workload.workload import Workload
 
 # Estimates this close to the best are within what a measurement can tell apart.
@@ -69,7 +71,7 @@ class Estimator:
         tier = (source == np.int8(Source.GUESSED)).astype(np.intp)
         # A trainer that says nothing of its length may still name its model or its precision.
         if work.bare and (
-            found := doubts(with_model_known(work, self.fleet), cards, ALL_ROWS, ratio, self.tie)
+            found := doubts(_with_model_known(work, self.fleet), cards, ALL_ROWS, ratio, self.tie)
         ):
             tier[found.some], tier[found.grave] = Tier.TIGHT, Tier.SMALL
         return ratio, tier
@@ -77,11 +79,11 @@ class Estimator:
     def inputs(self, work: Workload) -> Inputs:
         """On every node, with nothing learned."""
         tokens = self.default_tokens if work.tokens is None else work.tokens
-        return Inputs(with_model_known(work, self.fleet), *self._allotments.of(work), tokens=tokens)
+        return Inputs(_with_model_known(work, self.fleet), *self._allotments.of(work), tokens=tokens)
 
     def refuses(self, work: Workload) -> Mask:
         """The nodes on which it must fail, for a fraction of the cost of an estimate."""
-        return cannot_run(with_model_known(work, self.fleet), self._allotments.of(work)[0])
+        return cannot_run(_with_model_known(work, self.fleet), self._allotments.of(work)[0])
 
     def _mark_doubts(self, estimates: Estimates, inputs: Inputs) -> None:
         """Where the model may not fit, a term is a guess."""
@@ -95,9 +97,8 @@ class Estimator:
             enough = np.fmin.reduce(estimates.memory, where=tried, initial=np.inf)
             unsettled = unsettled & ~tried & ~(inputs.cards.memory[inputs.rows] >= enough)
         some, grave = (each & unsettled for each in found)
-        seconds, source = estimates.terms[
-            name := "load" if "load" in estimates.terms else next(reversed(estimates.terms))
-        ]
+        name = "load" if "load" in estimates.terms else next(reversed(estimates.terms))
+        seconds, source = estimates.terms[name]
         estimates.terms[name] = Term(seconds, np.where(some, np.int8(Source.GUESSED), source))
         estimates.tier[some] = Tier.GUESSED
         estimates.tier[some & ~np.isnan(estimates.memory)] = Tier.TIGHT
@@ -106,11 +107,73 @@ class Estimator:
     def _of_a_caller(self, inputs: Inputs, servers: Mapping[int, Workload]) -> Estimates:
         fits = np.isin(np.arange(len(self.fleet)), list(servers))[inputs.rows]
         terms = terms_of(inputs, (name for name in FORMULA if name not in TOKEN_TERMS))
-        terms |= served_terms(inputs, servers, self._allotments)
+        terms |= _served_terms(inputs, servers, self._allotments)
         nodes = len(fits)
         return Estimates(
             inputs.work, terms, _sum(terms, nodes), fits, np.full(nodes, np.nan), _tiers(terms, nodes)
         )
+
+
+def _with_model_known(work: Workload, fleet: Fleet) -> Workload:
+    """Fills in what a pod leaves unsaid of its model: from any node's probe, or else from its name."""
+    if not work.model:
+        return work
+    key = known_as(work.model, fleet.model_sizes.by_name)
+    named = size_from_name(work.model, work.engine, work.flags.stored_bits)
+    if not work.size_is_sure and key in fleet.model_sizes.by_name:
+        work = _sized(work, float(np.nanmax(fleet.model_sizes.column(key, len(fleet)))), guessed=False)
+    elif named and work.model_size is None:
+        work = _sized(work, named.bytes, guessed=True)
+
+    stored = fleet.shaped(key)
+    if stored and stored.shape:
+        work = replace(work, model_shape=work.model_shape or stored.shape)
+    # Experts are the same share of the weights at any precision.
+    if stored and stored.shape and stored.shape.active_bytes:
+        active = stored.shape.active_bytes / stored.bytes
+    else:
+        active = named.active_bytes / named.bytes if named and named.active_bytes else 1
+    if work.active_size or not work.model_size or active >= 1:
+        return work
+    return replace(work, active_size=work.model_size * active, inferred=(*work.inferred, "active-size"))
+
+
+def _sized(work: Workload, size: float, *, guessed: bool) -> Workload:
+    inferred = (*work.inferred, "model-size") if work.stated("model-size") else work.inferred
+    return replace(work, model_size=size, model_size_guessed=guessed, inferred=inferred)
+
+
+def _served_terms(inputs: Inputs, servers: Mapping[int, Workload], allotments: Allotments) -> dict[str, Term]:
+    """A caller's tokens run on its server's GPUs and engine. A node with no server has no seconds."""
+    work, fleet = inputs.work, inputs.hosts.fleet
+    alike: dict[Workload, list[int]] = {}
+    for row, server in servers.items():
+        same_model = not server.model or bool({*model_keys(server.model)} & {*model_keys(work.model or "")})
+        # A server's own figures outrank what was inferred for its caller.
+        sized = server if same_model and server.model_size and not work.size_is_sure else work
+        active = (work.stated("active-size") and work.active_size) or (same_model and server.active_size)
+        served = replace(
+            work,
+            model_size=sized.model_size,
+            model_size_guessed=sized.model_size_guessed,
+            active_size=active or (work.active_size and (sized.model_size or 0) * active_share(work)),
+            flags=server.flags,
+            gpu_memory_needed=server.gpu_memory_needed if same_model else None,
+            model_pods=server.model_pods,
+            engine=work.engine or server.engine,
+            # A server that asks for no GPU may still use one, where nothing allots them.
+            gpus=server.gpus or int(fleet.trait("has_gpu")[row]),
+            gpu_resource=server.gpu_resource,
+            multi_gpu=server.multi_gpu,
+        )
+        alike.setdefault(served, []).append(row)
+    terms: dict[str, Term] = {}
+    for served, rows in alike.items():
+        on_server = Inputs(served, *allotments.of(served), rows=np.array(rows), tokens=inputs.tokens)
+        for name, term in terms_of(on_server, TOKEN_TERMS).items():
+            whole = terms.setdefault(name, Term(np.zeros(len(fleet)), np.zeros(len(fleet), np.int8)))
+            whole.seconds[rows], whole.source[rows] = term
+    return {name: terms[name].at(inputs.rows) for name in TOKEN_TERMS if name in terms}
 
 
 def _on_its_own(inputs: Inputs) -> Estimates:

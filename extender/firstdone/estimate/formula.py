@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from firstdone.estimate.seconds import Term
-from firstdone.estimate.terms import decode, load, prefill, pull, run, startup, train
+from firstdone.estimate.terms import load, pull, run, startup, tokens
 from firstdone.estimate.terms.inputs import Inputs
 
 
@@ -34,9 +34,9 @@ FORMULA = {
     "pull": Rule(pull.seconds, in_run=False),
     "startup": Rule(startup.seconds),
     "load": Rule(load.seconds),
-    "prefill": Rule(prefill.seconds, error=0.35, on_tokens=True),
-    "decode": Rule(decode.seconds, error=0.2, batched_error=0.35, on_tokens=True),
-    "train": Rule(train.seconds, error=0.25, on_tokens=True),
+    "prefill": Rule(tokens.prefill, error=0.35, on_tokens=True),
+    "decode": Rule(tokens.decode, error=0.2, batched_error=0.35, on_tokens=True),
+    "train": Rule(tokens.train, error=0.25, on_tokens=True),
     "run": Rule(run.seconds, error=0.25, in_run=False),
 }
 TOKEN_TERMS = tuple(name for name, part in FORMULA.items() if part.on_tokens)

@@ -35,7 +35,7 @@ class Source(IntEnum):
 
     @property
     def word(self) -> str:
-        return self.name.lower().replace("_", "-")
+        return self.name.lower()
 
 
 class Term(NamedTuple):

@@ -10,12 +10,11 @@ from firstdone.estimate.arrays import Floats
 from firstdone.estimate.hardware.catalogue import memories
 from firstdone.estimate.hardware.chip import Chip
 from firstdone.estimate.hardware.columns import Columns
-from firstdone.estimate.hardware.fleet import Fleet, Index
+from firstdone.estimate.hardware.fleet import Fleet
 from firstdone.estimate.hardware.hosts import Hosts
 from firstdone.estimate.hardware.shares import Share, share_of
 from firstdone.estimate.hardware.unlike import Pick
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term
-from firstdone.workload.annotations import ANY_MODEL
 from firstdone.workload.workload import Selection, Workload
 
 # Pods choose what they ask for, so what is kept for them is bounded.
@@ -42,14 +41,14 @@ class Allotment:
     """
 
     def __init__(self, columns: Columns, request: Request) -> None:
-        self._columns = columns
+        self._columns, self.declared = columns, columns.declared
         self._rates: dict[Hashable, Term] = {}
         self.fleet = fleet = columns.fleet
         self.has_chip, self.chip_source = columns.has_chip, columns.chip_source
-        self._chips = columns.chips(ALL_ROWS)
+        self._chips = columns.chips
         picks = {
-            row: cards.pick(request.resource, request.selection)
-            for row, cards in (fleet.unlike_cards.items() if request.gpus else ())
+            row: pick(request.resource, request.selection)
+            for row, pick in (fleet.unlike_cards.items() if request.gpus else ())
         }
         numbers, self._division = dict(fleet.divisions), fleet.trait("division").astype(np.intp)
         self._division[list(picks)] = [
@@ -84,17 +83,6 @@ class Allotment:
     def by_name(self, value: Callable[[str], float]) -> Floats:
         """On each node, the value for its GPU's name. That is empty if it is not known, or for the CPU."""
         return np.array([value(name) for name in self._names], np.float64)[self._division]
-
-    def declared_decode(self, model: str) -> Term | None:
-        """Seconds a token on one whole card, or NaN. None if no node declares a speed for the model."""
-        return self._declared(self.fleet.decode_speeds, model)
-
-    def declared_prefill(self, model: str) -> Term | None:
-        return self._declared(self.fleet.prefill_speeds, model)
-
-    def _declared(self, speeds: Index, model: str) -> Term | None:
-        is_declared = model in speeds.by_name or ANY_MODEL in speeds.by_name
-        return self._columns.declared(speeds, model) if is_declared else None
 
     def _count_memory(self, request: Request) -> None:
         share, (largest, source) = self.share, self._columns.figure("memory")

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from firstdone.diagnosis.bottleneck import lowest
 from firstdone.estimate.hardware import labels
 from firstdone.estimate.hardware.catalogue import look_up
 from firstdone.estimate.hardware.chip import Chip, describe_chip
@@ -155,11 +156,11 @@ def gpu_hardware(node: Node) -> Hardware:
         (labels.memory(node), Source.MEASURED),
         (facts.memory_bytes if facts else None, Source.PREDICTED),
     )
-    streamed = None if declared.memory_bandwidth else _lowest(card.memory_bandwidth for card in cards)
+    streamed = None if declared.memory_bandwidth else lowest(card.memory_bandwidth for card in cards)
     figures = _loading(declared, cards)._replace(
         memory=memory,
         bandwidth=_first((streamed, Source.MEASURED)),
-        flops=_first((_lowest(card.matmul_flops for card in cards), Source.MEASURED)),
+        flops=_first((lowest(card.matmul_flops for card in cards), Source.MEASURED)),
     )
     return Hardware(figures, worst_chip(node, cards))
 
@@ -197,8 +198,8 @@ def cpu_hardware(node: Node) -> Hardware:
         kind="cpu",
         # On a node with a GPU, the declared bandwidth is the GPU's.
         sheet_bandwidth=None if has_gpu(node) else node.declared.memory_bandwidth,
-        measured_bandwidth=_lowest(device.memory_bandwidth for device in devices),
-        measured_flops=_lowest(device.matmul_flops for device in devices),
+        measured_bandwidth=lowest(device.memory_bandwidth for device in devices),
+        measured_flops=lowest(device.matmul_flops for device in devices),
     )
     # The disk is the same one, whichever device the probe loaded into.
     loaded = [device for device in devices if device.cold_load] or offered_gpus(node)
@@ -224,12 +225,12 @@ def _chip(
         kind=card.kind if card else "cuda",
         name=declared.gpu or (card.name if card else name),
         sheet_bandwidth=declared.memory_bandwidth,
-        measured_bandwidth=_lowest([card.memory_bandwidth]) if card else None,
-        measured_flops=_lowest([card.matmul_flops]) if card else None,
+        measured_bandwidth=lowest([card.memory_bandwidth]) if card else None,
+        measured_flops=lowest([card.matmul_flops]) if card else None,
         compute_capability=card.compute_capability if card else None,
         interconnect=interconnect,
-        peer_bandwidth=_lowest(pair.bandwidth for pair in pairs if pair.path == interconnect),
-        link_speed=declared.link_speed or (_lowest([card.link_speed]) if card else None),
+        peer_bandwidth=lowest(pair.bandwidth for pair in pairs if pair.path == interconnect),
+        link_speed=declared.link_speed or (lowest([card.link_speed]) if card else None),
     )
 
 
@@ -237,11 +238,11 @@ def _loading(declared: Declared, devices: Sequence[Device]) -> Figures:
     return Figures(
         cold_load=_first(
             (declared.cold_load_speed, Source.DECLARED),
-            (_lowest(device.cold_load for device in devices), Source.MEASURED),
+            (lowest(device.cold_load for device in devices), Source.MEASURED),
         ),
         warm_load=_first(
             (declared.warm_load_speed, Source.DECLARED),
-            (_lowest(device.warm_load for device in devices), Source.MEASURED),
+            (lowest(device.warm_load for device in devices), Source.MEASURED),
         ),
         shared_load=_first((declared.shared_load_speed, Source.DECLARED)),
         download=_first((declared.download_speed, Source.DECLARED)),
@@ -252,7 +253,3 @@ def _loading(declared: Declared, devices: Sequence[Device]) -> Figures:
 
 def _first(*candidates: tuple[float | None, Source]) -> Known:
     return next((Known(value, source) for value, source in candidates if value is not None), Known())
-
-
-def _lowest(figures: Iterable[Figure | None]) -> float | None:
-    return min((figure.value for figure in figures if figure), default=None)

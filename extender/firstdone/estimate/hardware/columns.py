@@ -10,7 +10,8 @@ from firstdone.estimate.arrays import Floats, Ints, Mask
 from firstdone.estimate.hardware.cards import Figures
 from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip
 from firstdone.estimate.hardware.fleet import CACHED_COLUMNS, Fleet, Index
-from firstdone.estimate.seconds import Rows, Source, Term
+from firstdone.estimate.seconds import Source, Term
+from firstdone.models.names import known_as
 from firstdone.workload.annotations import ANY_MODEL
 
 _BANDWIDTH = Chip._fields.index("bandwidth")
@@ -35,20 +36,21 @@ class Columns:
         # What a node says of its own links holds, whichever chip stands in for its own.
         links = layer.chips[_LINKS, : self.size]
         self._chips[_LINKS] = np.where(np.isnan(links), self._chips[_LINKS], links)
+        # A typical card stands where `has_chip` is false.
+        self.chips: Chip[Floats] = Chip(*self._chips)
         self._speeds: dict[tuple[int, str], Term] = {}
-
-    def chips(self, rows: Rows) -> Chip[Floats]:
-        """A typical card stands where `has_chip` is false."""
-        return Chip(*self._chips[:, rows])
 
     def figure(self, name: str) -> Term:
         """One of `Figures`, or NaN."""
         line = Figures._fields.index(name)
         return Term(self._values[line], self._sources[line])
 
-    def declared(self, speeds: Index, model: str) -> Term:
-        """Seconds a token on one whole GPU, where a node or its twin declares a speed; else NaN."""
-        key = id(speeds), model if model in speeds.by_name else ANY_MODEL
+    def declared(self, speeds: Index, model: str | None) -> Term | None:
+        """Seconds a token on one whole GPU, as a node or its twin declares, or NaN. None if none does."""
+        name = known_as(model, speeds.by_name) if model else ANY_MODEL
+        key = id(speeds), name if name in speeds.by_name else ANY_MODEL
+        if key[1] not in speeds.by_name:
+            return None
         if key not in self._speeds:
             if len(self._speeds) >= CACHED_COLUMNS:
                 self._speeds.clear()

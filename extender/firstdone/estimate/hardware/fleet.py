@@ -12,7 +12,7 @@ from firstdone.estimate.hardware import cards, labels
 from firstdone.estimate.hardware.cards import Figures, Hardware
 from firstdone.estimate.hardware.chip import Chip
 from firstdone.estimate.hardware.shares import Division, division_of
-from firstdone.estimate.hardware.unlike import UnlikeCards, has_unlike_cards
+from firstdone.estimate.hardware.unlike import Picker, has_unlike_cards, picker
 from firstdone.formats.inventory import StoredModel
 from firstdone.models.names import model_key
 from firstdone.workload.node import Node
@@ -85,7 +85,7 @@ class Fleet:
         self.model_sizes, self.cached_shares, self.image_sizes = Index(), Index(absent=0), Index()
         # The place of each model in a node's inventory, where that gives its shape.
         self._shaped = Index()
-        self.unlike_cards: dict[int, UnlikeCards] = {}
+        self.unlike_cards: dict[int, Picker] = {}
         self._traits = np.empty((len(_TRAITS), 0))
         # A number for each that has been seen, which the trait `division` holds.
         self.divisions: dict[Division, int] = {}
@@ -149,7 +149,7 @@ class Fleet:
         self.prefill_speeds.replace(row, old.declared.prefill_speed, node.declared.prefill_speed)
         self.unlike_cards.pop(row, None)
         if has_unlike_cards(node):
-            self.unlike_cards[row] = UnlikeCards(node)
+            self.unlike_cards[row] = picker(node)
         self._traits = grown(self._traits, row, 0)
         self._traits[:, row] = (
             node is not _VACANT,

@@ -1,6 +1,8 @@
 """Which cards a request could get, on a node whose cards differ."""
 
 import math
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -31,19 +33,12 @@ class Pick(NamedTuple):
     memories: list[float]
 
 
-class UnlikeCards:
-    """One such node, with its picks for the latest requests."""
+Picker = Callable[[str, Selection], Pick]
 
-    def __init__(self, node: Node) -> None:
-        self._node = node
-        self._picks: dict[tuple[str, Selection], Pick] = {}
 
-    def pick(self, resource: str, selection: Selection) -> Pick:
-        if (key := (resource, selection)) not in self._picks:
-            if len(self._picks) >= CACHED_PICKS:
-                self._picks.clear()
-            self._picks[key] = _pick(self._node, resource, selection)
-        return self._picks[key]
+def picker(node: Node) -> Picker:
+    """From a resource and a selection to the node's pick, which is kept for the latest requests."""
+    return lru_cache(CACHED_PICKS)(partial(_pick, node))
 
 
 def has_unlike_cards(node: Node) -> bool:

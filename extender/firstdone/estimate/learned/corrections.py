@@ -1,7 +1,8 @@
 """Corrects estimates with what was learned: on the node itself, else on its GPU type, else on any node."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +12,10 @@ from firstdone.estimate.arrays import Floats, Ints, Mask, known_median
 from firstdone.estimate.hardware.allotment import Allotment
 from firstdone.estimate.hardware.cards import gpu_name
 from firstdone.estimate.hardware.fleet import CACHED_COLUMNS, Fleet
-from firstdone.estimate.learned.entries import NO_ROW, NO_TYPE, Entries, GpuTypes
 from firstdone.estimate.learned.keys import closest, kind_of, loose_key
-from firstdone.estimate.learned.luck import less_luck
-from firstdone.estimate.learned.regression import Prior
+from firstdone.estimate.learned.regression import Fit, Prior, fit, less_luck
 from firstdone.estimate.learned.series import PastRuns
+from firstdone.estimate.learned.table import gpu_type
 from firstdone.estimate.seconds import ALL_ROWS, Source, Term
 from firstdone.estimate.speed.rates import predicted_rates, prefill_rate, token_rate
 from firstdone.estimate.terms import load, startup
@@ -30,6 +30,7 @@ from firstdone.workload.workload import Workload
 UNRIVALLED_JOBS = 3
 SAME_BANDWIDTH = 0.1
 MOST_VARIANTS = 8
+NO_TYPE, NO_ROW = 0, -1
 
 # A kind of work, then any that its loose key finds.
 _Kinds = tuple[WorkKind, ...]
@@ -62,6 +63,55 @@ def priors_of(inputs: Inputs) -> Priors:
 
 def gpu_used(work: Workload, node: Node) -> str:
     return (gpu_name(node) or "") if work.gpus else ""
+
+
+class GpuTypes:
+    """A number for each type of GPU, however its name is spelt."""
+
+    def __init__(self) -> None:
+        self._numbers = {"": NO_TYPE}
+
+    def number(self, name: str) -> int:
+        return self._numbers.setdefault(gpu_type(name), len(self._numbers))
+
+
+class Entries:
+    """One kind of work's entries as arrays, so that a change to one node or one entry costs one fit."""
+
+    def __init__(self, entries: Sequence[Entry], types: GpuTypes, earlier: "Entries | None") -> None:
+        self.entries = entries
+        self.jobs = np.array([entry.jobs for entry in entries], np.float64)
+        self._nodes = [entry.node for entry in entries]
+        self._types = np.array([types.number(entry.gpu) for entry in entries], np.intp)
+        # Each entry's latest fit, and the prior from which it was made.
+        self._priors = np.full((len(entries), len(Prior._fields)), np.nan)
+        self._fits = np.full((len(entries), len(Fit._fields)), np.nan)
+        if earlier:
+            was = dict(zip(earlier._nodes, count(), strict=False))
+            old = np.array([was.get(node, 0) for node in self._nodes])
+            same = np.array(
+                [earlier.entries[at].runs == new.runs for at, new in zip(old, entries, strict=True)]
+            )
+            self._priors[same], self._fits[same] = earlier._priors[old[same]], earlier._fits[old[same]]
+
+    def places(self, rows: Mapping[str, int], types: Ints) -> tuple[Ints, Mask]:
+        """Each entry's row, and whether it is its own: once its node is gone, one of its type stands in."""
+        named = np.fromiter(map(rows.get, self._nodes, repeat(NO_ROW)), np.intp)
+        now = types[named]
+        own = (named != NO_ROW) & ((now == self._types) | (now == NO_TYPE) | (self._types == NO_TYPE))
+        if own.all():
+            return named, own
+        present, first = np.unique(types, return_index=True)
+        stand_in = np.full(max(present.max(), self._types.max()) + 1, NO_ROW)
+        stand_in[present], stand_in[NO_TYPE] = first, NO_ROW
+        return np.where(own, named, stand_in[self._types]), own
+
+    def fits(self, which: Ints, priors: Floats) -> Fit[Floats]:
+        """`priors` has a line for each of `which`."""
+        stale = (self._priors[which] != priors).any(axis=1)
+        for index, prior in zip(which[stale].tolist(), priors[stale].tolist(), strict=True):
+            self._fits[index], self._priors[index] = fit(self.entries[index].runs, Prior(*prior)), prior
+        return Fit(*self._fits[which].T)
 
 
 class Speeds:

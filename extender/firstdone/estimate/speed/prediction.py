@@ -10,8 +10,7 @@ import numpy as np
 from firstdone.estimate import footprint
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.footprint import WEIGHTS_SHARE, active_parameters, active_share, layout
-from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip
-from firstdone.estimate.hardware.interconnect import or_shared_memory
+from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip, or_shared_memory
 from firstdone.estimate.precision import matmul_share
 from firstdone.estimate.speed.engines import engine_named
 from firstdone.workload.workload import Workload

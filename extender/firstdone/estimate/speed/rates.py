@@ -6,16 +6,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from firstdone.estimate.arrays import Floats, known_median
+from firstdone.estimate.footprint import host_share_on, layout, loaded_bytes
 from firstdone.estimate.hardware.allotment import Allotment
-from firstdone.estimate.hardware.chip import Chip
-from firstdone.estimate.hardware.fleet import Index
-from firstdone.estimate.hardware.interconnect import NETWORK_SPEED, or_shared_memory
+from firstdone.estimate.hardware.chip import NETWORK_SPEED, TYPICAL_CHIP, Chip, or_shared_memory
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term, or_guessed
-from firstdone.estimate.speed import offload
-from firstdone.estimate.speed.prediction import decode_seconds, prefill_seconds, request_tokens
+from firstdone.estimate.speed.engines import engine_named
+from firstdone.estimate.speed.prediction import (
+    CPU_READ_SHARE,
+    decode_seconds,
+    prefill_seconds,
+    request_tokens,
+    requests_at_once,
+    weights_read,
+)
 from firstdone.estimate.speed.training import train_seconds
-from firstdone.models.names import known_as
-from firstdone.workload.annotations import ANY_MODEL
 from firstdone.workload.workload import Workload
 
 Predict = Callable[[Workload, Allotment, Rows], Floats]
@@ -24,20 +28,47 @@ Predict = Callable[[Workload, Allotment, Rows], Floats]
 NOMINAL_SIZE = 8e9
 # The factor carried from declared speeds is a median, which this many nodes settle.
 CARRIED_FROM = 33
+# For a node that no probe has measured: the data sheet's figure for two channels of DDR5.
+HOST_BANDWIDTH = 90e9
+# A prompt goes through in batches, and the weights cross the link once for each.
+PROMPT_BATCH = 512
 
 
 def _decode(work: Workload, cards: Allotment, rows: Rows) -> Floats:
-    seconds = decode_seconds(work, _chips(work, cards, rows)) + offload.decode_seconds(work, cards, rows)
+    seconds = decode_seconds(work, _chips(work, cards, rows)) + _offloaded_decode(work, cards, rows)
     return _among_models(work, seconds)
 
 
 def _prefill(work: Workload, cards: Allotment, rows: Rows) -> Floats:
-    seconds = prefill_seconds(work, _chips(work, cards, rows)) + offload.prefill_seconds(work, cards, rows)
+    seconds = prefill_seconds(work, _chips(work, cards, rows)) + _offloaded_prefill(work, cards, rows)
     return _among_models(work, seconds)
 
 
 def _train(work: Workload, cards: Allotment, rows: Rows) -> Floats:
     return train_seconds(work, _chips(work, cards, rows))
+
+
+def _offloaded_decode(work: Workload, cards: Allotment, rows: Rows) -> Floats | float:
+    """What the weights that stay in host memory add to each token. This has not been fitted to runs."""
+    if not np.any(share := host_share_on(work, cards.card_memory[rows])):
+        return 0.0
+    requests = requests_at_once(work, cards.chips(rows))
+    if not engine_named(work.engine).computes_on_host:
+        return share * loaded_bytes(work) / _link_speed(work, cards, rows) / requests
+    measured = Chip(*cards.fleet.cpu.chips[:, : len(cards.fleet)]).bandwidth[rows]
+    bandwidth: Floats = np.nan_to_num(measured, nan=HOST_BANDWIDTH) * CPU_READ_SHARE
+    return share * weights_read(work, requests) / bandwidth / requests
+
+
+def _offloaded_prefill(work: Workload, cards: Allotment, rows: Rows) -> Floats | float:
+    if not np.any(share := host_share_on(work, cards.card_memory[rows])):
+        return 0.0
+    return share * loaded_bytes(work) / _link_speed(work, cards, rows) / PROMPT_BATCH
+
+
+def _link_speed(work: Workload, cards: Allotment, rows: Rows) -> Floats:
+    """Under tensor parallel, each GPU fetches its own part over its own link."""
+    return np.nan_to_num(cards.chips(rows).link_speed, nan=TYPICAL_CHIP.link_speed) * layout(work).tensor
 
 
 def _among_models(work: Workload, seconds: Floats) -> Floats:
@@ -66,7 +97,7 @@ def token_rate(work: Workload, cards: Allotment, rows: Rows) -> Term:
 
 
 def prefill_rate(work: Workload, cards: Allotment, rows: Rows) -> Term:
-    declared = cards.declared_prefill(_model(work, cards.fleet.prefill_speeds))
+    declared = cards.declared(cards.fleet.prefill_speeds, work.model)
     return _rate(work, cards, rows, _prefill, declared, cards.share.compute)
 
 
@@ -99,12 +130,8 @@ def chip_rate(work: Workload, chips: Chip[Floats]) -> Floats:
     return (train_seconds if work.trains else decode_seconds)(_sized(work), chips)
 
 
-def _model(work: Workload, speeds: Index) -> str:
-    return known_as(work.model, speeds.by_name) if work.model else ANY_MODEL
-
-
 def _declared_decode(work: Workload, cards: Allotment) -> Term | None:
-    return cards.declared_decode(_model(work, cards.fleet.decode_speeds))
+    return cards.declared(cards.fleet.decode_speeds, work.model)
 
 
 def _sized(work: Workload) -> Workload:

@@ -4,8 +4,7 @@ import numpy as np
 
 from firstdone.estimate import footprint
 from firstdone.estimate.arrays import Floats
-from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip
-from firstdone.estimate.hardware.interconnect import or_shared_memory
+from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip, or_shared_memory
 from firstdone.estimate.precision import matmul_share
 from firstdone.estimate.speed import prediction
 from firstdone.estimate.speed.prediction import ATTENTION_OPERATIONS, FORWARD_OPERATIONS

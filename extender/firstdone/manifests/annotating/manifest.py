@@ -15,8 +15,7 @@ import yaml
 
 from firstdone.cluster.files import Document, each_document
 from firstdone.kube.quantities import BadValueError
-from firstdone.manifests.annotating.layout import values_in
-from firstdone.manifests.annotating.splice import spliced
+from firstdone.manifests.annotating.splice import spliced, values_in
 from firstdone.manifests.templates import Steps, dotted
 
 # Every chart of a large cluster comes to less, and this much takes about a minute.

@@ -2,15 +2,19 @@
 
 import os
 import stat
+import struct
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import msgspec
+
+from firstdone.models.checkpoints import gguf
 from firstdone.models.checkpoints.folders import GGUF, holds_weights
-from firstdone.models.checkpoints.headers import promised_size
 
 # Room for the shards of the largest model, and whatever lies beside them.
 USUAL_ENTRIES = 4096
@@ -18,6 +22,9 @@ USUAL_ENTRIES = 4096
 MOST_OF_A_KIND = 1000
 # Bounds the memory that one listing takes.
 MOST_FOLDERS = 10_000
+# The safetensors library's own limit is higher, but real headers stay under a few megabytes.
+LONGEST_HEADER = 16 * 2**20
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class DiskFile(NamedTuple):
@@ -40,10 +47,43 @@ class DiskFile(NamedTuple):
     def is_whole(self) -> bool:
         """False only on evidence: a file in a form that is not understood counts as whole."""
         try:
-            return self.size > 0 and self.size >= promised_size(self)
+            return self.size > 0 and self.size >= _promised_size(self)
         except OSError:
             # The pod that loads it may have rights that this process lacks.
             return True
+
+
+class _Tensor(msgspec.Struct):
+    """Where one entry of a safetensors header lies in its file."""
+
+    data_offsets: tuple[int, int] = (0, 0)
+
+
+@lru_cache(maxsize=16384)
+def _promised_size(file: DiskFile) -> int:
+    """By its header, the least that the file must hold. Zero for a form that is not understood."""
+    with file.open() as stream:
+        start = stream.read(len(_LFS_POINTER))
+        if start == _LFS_POINTER:
+            return file.size + 1
+        if start.startswith(gguf.MAGIC):
+            header = gguf.read_header(file)
+            return header.least_size if header else 0
+        return _safetensors_size(stream, file.size) if start[8:9] == b"{" else 0
+
+
+def _safetensors_size(stream: BinaryIO, size: int) -> int:
+    stream.seek(0)
+    length: int = struct.unpack("<Q", stream.read(8))[0]
+    if length > LONGEST_HEADER:
+        return 0
+    if (end := stream.tell() + length) > size:
+        return end
+    try:
+        tensors = msgspec.json.decode(stream.read(length), type=dict[str, _Tensor | None])
+    except (ValueError, RecursionError):
+        return 0
+    return end + max((each.data_offsets[1] for each in tensors.values() if each), default=0)
 
 
 def plain_file(path: Path) -> DiskFile | None:

@@ -37,7 +37,8 @@ class Syntax(NamedTuple):
     concurrency: Groups = ()
     quantization: Groups = ()
     dtype: Groups = ()
-    key_type: Groups = ()
+    # Of keys and values alike, unless the values have their own.
+    cache_type: Groups = ()
     value_type: Groups = ()
     offloaded_gib: Groups = ()
     gpu_layers: Groups = ()
@@ -66,8 +67,7 @@ _VLLM = Syntax(
     concurrency=("--max-num-seqs",),
     quantization=("--quantization -q",),
     dtype=("--dtype",),
-    key_type=("--kv-cache-dtype",),
-    value_type=("--kv-cache-dtype",),
+    cache_type=("--kv-cache-dtype",),
     offloaded_gib=("--cpu-offload-gb",),
     other_offload=("--offload-group-size",),
     eager=("--enforce-eager",),
@@ -87,8 +87,7 @@ _SGLANG = Syntax(
     concurrency=("--max-running-requests",),
     quantization=("--quantization",),
     dtype=("--dtype",),
-    key_type=("--kv-cache-dtype",),
-    value_type=("--kv-cache-dtype",),
+    cache_type=("--kv-cache-dtype",),
     offloaded_gib=("--cpu-offload-gb",),
     other_offload=("--offload-group-size --kt-weight-path",),
 )
@@ -105,8 +104,7 @@ _TGI = Syntax(
     ),
     quantization=("--quantize", "QUANTIZE"),
     dtype=("--dtype", "DTYPE"),
-    key_type=("--kv-cache-dtype", "KV_CACHE_DTYPE"),
-    value_type=("--kv-cache-dtype", "KV_CACHE_DTYPE"),
+    cache_type=("--kv-cache-dtype", "KV_CACHE_DTYPE"),
 )
 _LLAMA_CPP_FETCHES = (
     *("-hf -hfr --hf-repo", "LLAMA_ARG_HF_REPO", "-dr --docker-repo", "LLAMA_ARG_DOCKER_REPO"),
@@ -120,7 +118,7 @@ _LLAMA_CPP = Syntax(
     context=("-c --ctx-size", "LLAMA_ARG_CTX_SIZE"),
     concurrency=("-np --parallel", "LLAMA_ARG_N_PARALLEL"),
     quantization=("-hff --hf-file", "LLAMA_ARG_HF_FILE"),
-    key_type=("-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K"),
+    cache_type=("-ctk --cache-type-k", "LLAMA_ARG_CACHE_TYPE_K"),
     value_type=("-ctv --cache-type-v", "LLAMA_ARG_CACHE_TYPE_V"),
     gpu_layers=("-ngl --gpu-layers --n-gpu-layers", "LLAMA_ARG_N_GPU_LAYERS"),
     host_expert_layers=("-ncmoe --n-cpu-moe", "LLAMA_ARG_N_CPU_MOE"),
@@ -144,8 +142,7 @@ _OLLAMA = Syntax(
     context=("OLLAMA_CONTEXT_LENGTH",),
     context_each=True,
     concurrency=("OLLAMA_NUM_PARALLEL",),
-    key_type=("OLLAMA_KV_CACHE_TYPE",),
-    value_type=("OLLAMA_KV_CACHE_TYPE",),
+    cache_type=("OLLAMA_KV_CACHE_TYPE",),
 )
 # Its `--kv_cache_free_gpu_memory_fraction` is a share of what the weights leave, so it limits no model.
 _TENSORRT = Syntax(
@@ -156,8 +153,7 @@ _TENSORRT = Syntax(
     one_gpu=True,
     context=("--max-seq-len",),
     concurrency=("--max-batch-size",),
-    key_type=("--kv-cache-dtype",),
-    value_type=("--kv-cache-dtype",),
+    cache_type=("--kv-cache-dtype",),
 )
 
 # Clients such as `vllm chat`, `vllm bench serve` and `ollama run` are absent: the model runs elsewhere.

@@ -109,7 +109,8 @@ def read_flags(syntax: Syntax, arguments: Arguments) -> EngineFlags:
     method, dtype = (arguments.value(each).lower() for each in (syntax.quantization, syntax.dtype))
     stored = None if method == _SPARES_EXPERTS else gguf_bits(method) or _look_up(method, _STORED_BITS)
     loaded = None if stored else _look_up(method, _LOADED_BITS) if method else _DTYPE_BITS.get(dtype)
-    types = [arguments.value(each).lower() for each in (syntax.key_type, syntax.value_type)]
+    halves = syntax.cache_type, syntax.value_type or syntax.cache_type
+    types = [arguments.value(each).lower() for each in halves]
     cache = [_look_up(each, _CACHE_BITS) for each in types]
     offloaded, gpu_layers = arguments.decimal(syntax.offloaded_gib), arguments.count(syntax.gpu_layers)
     if gpu_layers is None and (arguments.is_off(syntax.fit) or arguments.value(syntax.gpu_layers) == "all"):
