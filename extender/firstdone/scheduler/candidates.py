@@ -17,8 +17,6 @@ from firstdone.scheduler.snapshot import Snapshot
 HANDICAP = 2.0
 # A guessed length adds this much uncertainty for each sigma of its range, so a hold must save more.
 GUESS_ERROR = 0.3
-# With only other teams' jobs to go by, a pod waits only for a GPU that is over twice as fast.
-CLUSTER_ERROR = 0.9
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -79,7 +77,7 @@ def candidate(
         seconds = np.maximum(seconds, pod.slowest * length.factor)
     gives_way = may_hold(snapshot, pod, now)
     until = hold_until(snapshot, pod) if gives_way and pod.slowest is None else -math.inf
-    doubted = {Rung.CLUSTER: CLUSTER_ERROR, Rung.NONE: math.inf}.get(length.rung, GUESS_ERROR * length.sigma)
+    doubted = math.inf if length.rung is Rung.NONE else GUESS_ERROR * length.sigma
     return Candidate(
         pod,
         *place,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from firstdone.estimate.arrays import Floats, Ints, Mask
+from firstdone.estimate.learned.lengths import Rung
 from firstdone.scheduler.holds import hold_until, may_hold
 from firstdone.scheduler.pods import Nodes, PendingPod
 from firstdone.scheduler.settings import LEAST_AUTO_WAIT_S
@@ -33,9 +34,9 @@ LONGEST_PASSER = 5
 SHARE_POWER = 0.5
 # Every team is taken to have used this part of the mean as well, so that an idle one's weight is bounded.
 LEAST_USE = 0.1
-# Once a pod has waited this share of its run beside an idle GPU, other teams no longer pass it, nor take
-# the GPUs that it gathers. Otherwise their short jobs keep the fast GPUs, and it gets a slow one after all.
-IDLED_SHARE = 0.02
+# Once a pod with a guessed length has waited this share of it beside an idle GPU, other teams no longer pass
+# it, nor take the GPUs that it gathers. Otherwise their short jobs keep the fast GPUs, and it gets a slow one.
+IDLED_SHARE = 0.1
 
 # Planning further down the queue than this gains nothing measurable.
 FRONT = 64
@@ -107,7 +108,9 @@ class Order:
         self._tier = np.array([Tier.USUAL if pod.slowest is None else Tier.STRANDED for pod in pods])
         if len(self._teams) > 1:
             self._share_out(priority, team, holdable & (fair < np.inf), fair, scale)
-            has_idled = np.array([pod.idled for pod in pods]) > IDLED_SHARE * run
+            has_idled = (
+                np.array([pod.idled * (pod.kind.basis is Rung.NONE) for pod in pods]) > IDLED_SHARE * run
+            )
             self._promote(has_idled, Tier.IDLED)
             self._overdue |= has_idled & (self._size > run)
         # Those that had nowhere to go come last, and ties go to the older and then to the earlier key.

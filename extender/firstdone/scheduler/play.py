@@ -63,17 +63,18 @@ def play(
     arrivals: Iterable[PendingPod] = (),
     run_time: ByNode | None = None,
     strategy: ByNode | None = None,
+    learns: bool = True,
     visits: Iterable[Visit] = (),
     successor: Callable[[str, float], PendingPod | None] | None = None,
     watched: str | None = None,
 ) -> dict[str, Placement]:
     """By key, in the order of their starts. A pod with none is behind pods that are not expected to end.
 
-    With a `run_time` it is a replay, which learns as the extender would. With none, every estimate comes
+    With a `run_time` it is a replay, which `learns` as the extender would. With none, every estimate comes
     true. `strategy` picks among the nodes that pass, in place of the fastest. `successor` gives the pod, if
     any, that a controller makes when that one ends.
     """
-    return _Play(snapshot, now, run_time, strategy, successor, watched).run(arrivals, visits)
+    return _Play(snapshot, now, run_time, strategy, learns, successor, watched).run(arrivals, visits)
 
 
 def scheduler_order(pod: PendingPod) -> tuple[int, float, str]:
@@ -90,11 +91,12 @@ class _Play:
         now: float,
         run_time: ByNode | None,
         strategy: ByNode | None,
+        learns: bool,
         successor: Callable[[str, float], PendingPod | None] | None,
         watched: str | None,
     ) -> None:
         self._now, self._run_time, self._strategy = now, run_time, strategy
-        self._successor, self._watched = successor, watched
+        self._learns, self._successor, self._watched = learns, successor, watched
         self._usage, self._pending = snapshot.usage.copy(), dict[str, PendingPod]()
         self._foreign = dict(snapshot.foreign)
         self._first = replace(
@@ -240,7 +242,7 @@ class _Play:
             self._ended = key
             if self._successor and isinstance(key, str) and (made := self._successor(key, until)):
                 self._add(made)
-            if pod.resource in pod.requests and not isinstance(key, tuple):
+            if self._learns and pod.resource in pod.requests and not isinstance(key, tuple):
                 self._learn(pod)
         return rows
 

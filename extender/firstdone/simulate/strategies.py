@@ -80,6 +80,7 @@ def simulate(scenario: Scenario, strategy: Strategy, *, seed: int = 0) -> Outcom
         arrivals=[job.pod for job in scenario.jobs],
         run_time=lambda pod: jobs[pod.key].actual,
         strategy=dislike,
+        learns=strategy in (Strategy.SCORE, Strategy.PLAN),
         visits=scenario.visits,
     )
     runs = [

@@ -42,7 +42,7 @@ class Rung(StrEnum):
     LEARNED = "learned"
     FAMILY = "family"
     NAMESPACE = "namespace"
-    # Other teams' jobs order it and say when its GPUs may come back, but are not called its length.
+    # Other teams' jobs say what a wait could save it and when its GPUs may come back, but give it no place.
     CLUSTER = "cluster"
     NONE = "none"
 
