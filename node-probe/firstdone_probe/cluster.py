@@ -5,11 +5,9 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
-import msgspec
-
-from firstdone.kube.client import Api, ApiError
+from firstdone.kube.client import Api
 from firstdone.kube.objects import NodeObject, PodObject
-from firstdone.kube.watch import NOT_FOUND, SPARING, T, Watch
+from firstdone.kube.watch import SPARING, T, Watch
 from firstdone.workload.dra.claims import DeviceClaim, claim_uses, read_device_claim
 from firstdone.workload.dra.schema import ResourceClaimObject
 from firstdone.workload.resources import is_gpu_resource, pod_requests
@@ -124,10 +122,6 @@ class OwnNode:
         """Any failure but absence fails the watch of pods, so that no GPU is measured on a guess."""
         for version in _DRA_VERSIONS if name else ():
             path = f"/apis/resource.k8s.io/{version}/namespaces/{namespace}/resourceclaims/{name}"
-            try:
-                answer = self._api.call("GET", path)
-                return read_device_claim(msgspec.json.decode(answer, type=ResourceClaimObject))
-            except ApiError as error:
-                if error.status != NOT_FOUND:
-                    raise
+            if claim := self._api.read(path, ResourceClaimObject):
+                return read_device_claim(claim)
         return None

@@ -12,9 +12,9 @@ import numpy as np
 
 from firstdone.cluster.contents import objects_in, record_on
 from firstdone.controller.history_writer import HistoryWriter
+from firstdone.controller.learner import warm
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.past import as_it_asked, recall, with_record
-from firstdone.controller.warming import warm
 from firstdone.estimate.learned.bounds import bounded
 from firstdone.estimate.learned.keys import kind_of
 from firstdone.formats.history import MOST_PODS, PodHistory, packed, unpacked

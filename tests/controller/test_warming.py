@@ -5,9 +5,8 @@ import asyncio
 import pytest
 
 from firstdone.cluster import config_map
-from firstdone.controller.learner import Learner
+from firstdone.controller.learner import Learner, work_of
 from firstdone.controller.metrics import Metrics
-from firstdone.controller.warming import work_of
 from firstdone.estimate.learned import corrections
 from firstdone.estimate.learned.keys import kind_of
 from firstdone.formats.speeds import table_text

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from firstdone.cache.dra.asks import ask_of
-from firstdone.cache.dra.claimants import Claimants
+from firstdone.cache.dra.asks import Claimants, ask_of
 from firstdone.cache.dra.inventory import DeviceInventory
 from firstdone.cache.eligibility import CACHED, Eligibility
 from firstdone.cache.estimates import Estimated, KeptEstimates

@@ -13,6 +13,7 @@ from firstdone.cli import common
 from firstdone.doctor.checklist import Check, examine
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CheckResult, Severity
+from firstdone.kube.units import some_of
 
 app = typer.Typer(add_completion=False)
 
@@ -89,15 +90,10 @@ def _print(verdicts: dict[Check, CheckResult]) -> None:
         for finding in verdict.findings[:MOST_FINDINGS]:
             line("  cause  ", "bold", finding.cause)
             if finding.subjects:
-                line("  where  ", "dim", _some(finding.subjects))
+                line("  where  ", "dim", some_of(finding.subjects, MOST_SUBJECTS))
             line("  fix    ", "dim", finding.fix)
         if len(verdict.findings) > MOST_FINDINGS:
             line("  more   ", "dim", f"{len(verdict.findings) - MOST_FINDINGS} more causes, in `-o json`")
     counts = Counter(verdict.status for verdict in verdicts.values())
     tally = ", ".join(f"{counts[status]} {status}" for status in Severity if counts[status])
     console.print(f"\n{len(verdicts)} checks: {tally}.")
-
-
-def _some(subjects: tuple[str, ...]) -> str:
-    rest = len(subjects) - MOST_SUBJECTS
-    return ", ".join(subjects[:MOST_SUBJECTS]) + (f" and {rest} more" if rest > 0 else "")

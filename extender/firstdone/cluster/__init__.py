@@ -1,4 +1,4 @@
 """Reads from and writes to a cluster, or a file that stands for one.
 
-Watches keep a snapshot current, and writes go through a thread of their own, so no request waits for either.
+Watches keep the cache current, and writes go through a thread of their own, so no request waits for either.
 """

@@ -70,10 +70,6 @@ def _read_text(path: Path, data: bytes | None) -> str:
     return data.decode(json.detect_encoding(data)).strip("\r\n")
 
 
-def yaml_documents(text: str) -> Iterator[Any]:
-    return read_yaml(text)
-
-
 def _json_documents(text: str) -> Iterator[Any]:
     decoder, position = json.JSONDecoder(parse_int=str, parse_float=str), 0
     with suppress(msgspec.DecodeError):

@@ -5,13 +5,18 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice, pairwise
 from typing import Any, Generic
+
+from cronsim import CronSim, CronSimError
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.occupant import JobLimits
 from firstdone.cache.volumes import Key
-from firstdone.kube import keys, objects, related, schedules
-from firstdone.kube.quantities import quoted
+from firstdone.kube import keys, objects, related
+from firstdone.kube.quantities import BadValueError, parse_duration, quoted
 from firstdone.kube.watch import T
 from firstdone.workload import gangs
 from firstdone.workload.dra import claims, devices, schema
@@ -22,6 +27,18 @@ from firstdone.workload.storage import read_claim, read_storage_class, read_volu
 log = logging.getLogger(__name__)
 
 LEAST_SHARE, MOST_SHARE = 0.001, 1e6
+# Kubernetes' names for schedules, which cronsim does not read.
+_NAMED_SCHEDULES = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+# Enough runs to pass the end of an hour, a day or a month, where the gaps of a step such as */7 are shortest.
+_RUNS = 64
 
 
 @dataclass(frozen=True)
@@ -83,8 +100,23 @@ def _read_job(job: related.JobObject) -> JobLimits:
     return JobLimits(gangs.job_width(job.spec), deadline, began, owner_name(job.metadata, "CronJob"))
 
 
+@lru_cache(maxsize=1024)
+def period(schedule: str) -> float | None:
+    """The shortest time between two runs, in seconds. None if the schedule cannot be read, or never runs."""
+    words = [word for word in schedule.split() if not word.startswith(("TZ=", "CRON_TZ="))]
+    text = _NAMED_SCHEDULES.get(" ".join(words), " ".join(words))
+    try:
+        if text.startswith("@every "):
+            return parse_duration(text.removeprefix("@every ")) or None
+        # Any fixed start gives every replica the same answer.
+        runs = list(islice(CronSim(text.replace("?", "*"), datetime(2001, 1, 1)), _RUNS))
+    except (CronSimError, BadValueError, ValueError):
+        return None
+    return min(((later - run).total_seconds() for run, later in pairwise(runs)), default=None)
+
+
 def _read_period(cron_job: related.CronJobObject) -> float | None:
-    return schedules.period(cron_job.spec.schedule)
+    return period(cron_job.spec.schedule)
 
 
 def _read_share(namespace: objects.Named) -> float | None:

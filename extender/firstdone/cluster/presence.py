@@ -1,4 +1,7 @@
-"""Whether firstdone's scheduler is there to take pods, whether they reach it, and which count on it."""
+"""Whether firstdone's scheduler is there, which replica leads, whether pods reach it, and which wait."""
+
+import logging
+import threading
 
 import msgspec
 
@@ -9,12 +12,18 @@ from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import PodObject
 from firstdone.kube.related import LeaseObject
 
+log = logging.getLogger(__name__)
+
 # A leader renews every 2 s, and a standby takes over after this long.
 LEASE_S = 15.0
+_LEASE_PATH = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}"
+POLL_S = 1.0
+# kube-scheduler gives up its own lease after ten seconds without the API server.
+TIMEOUT_S = 5.0
 
 
 def read_lease(api: Api, namespace: str, name: str) -> LeaseObject | None:
-    return api.read(f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{name}", LeaseObject)
+    return api.read(_LEASE_PATH.format(namespace, name), LeaseObject)
 
 
 def is_held(lease: LeaseObject | None, now: float, lapse_s: float = LEASE_S) -> bool:
@@ -64,3 +73,28 @@ def trial_scheduler(api: Api, namespace: str) -> str:
     pod = {"metadata": metadata, "spec": {"containers": [container]}}
     answer = api.call("POST", f"/api/v1/namespaces/{namespace}/pods", query={"dryRun": "All"}, body=pod)
     return msgspec.json.decode(answer, type=PodObject).spec.scheduler_name
+
+
+class Leadership:
+    """`leading` is true while the kube-scheduler on `host` holds its Lease. The extender holds none."""
+
+    def __init__(self, api: Api, *, namespace: str, name: str, host: str) -> None:
+        self._api, self._host = api, host
+        self._path = _LEASE_PATH.format(namespace, name)
+        self.leading = False
+
+    def run(self, stop: threading.Event) -> None:
+        trouble = None
+        while not stop.is_set():
+            try:
+                answer = self._api.call("GET", self._path, timeout=TIMEOUT_S)
+                holder = msgspec.json.decode(answer, type=LeaseObject).spec
+                leading, trouble = (holder.holder_identity or "").startswith(f"{self._host}_"), None
+            except ApiError as error:
+                if error.status not in (404, trouble):
+                    log.warning("cannot read the scheduler's Lease: %s", error)
+                leading, trouble = False, error.status
+            if leading != self.leading:
+                log.info("this replica %s", "leads" if leading else "no longer leads")
+            self.leading = leading
+            stop.wait(POLL_S)

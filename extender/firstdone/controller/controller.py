@@ -15,8 +15,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from firstdone.cache.cache import Cache
 from firstdone.cluster.kinds import DRA, NODES, PODS, STORAGE, Related
-from firstdone.cluster.leadership import Leadership
 from firstdone.cluster.mirror import Mirror
+from firstdone.cluster.presence import Leadership
 from firstdone.cluster.writer import Write, Writer, annotate
 from firstdone.controller.forecast_writer import ForecastWriter
 from firstdone.controller.forecaster import Forecaster

@@ -7,10 +7,13 @@ another replica or `firstdone speeds`, those lessons are simply added to the new
 import asyncio
 import heapq
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from itertools import count, islice
+from typing import Any
 
+import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
@@ -20,7 +23,6 @@ from firstdone.controller.accuracy import Accuracy
 from firstdone.controller.lessons import Ended, may_teach, note_end, study
 from firstdone.controller.metrics import Metrics
 from firstdone.controller.pacing import Pacer
-from firstdone.controller.warming import warm
 from firstdone.estimate.learned.bounds import MOST_COUNTED
 from firstdone.estimate.learned.table import Lesson, learn
 from firstdone.formats.speeds import Table, WorkKind, pod_mark, table_text
@@ -29,6 +31,7 @@ from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import PodObject
 from firstdone.workload.pod import pod_uid
 from firstdone.workload.termination import Result, ended_at
+from firstdone.workload.workload import EngineFlags, Workload
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,8 @@ SYNC_S_PER_ENTRY = 0.01
 MOST_WAITING = MOST_COUNTED + 500
 # Reviewing rests this long after each pod, so that thousands of them do not slow the scheduler.
 REST_S = 0.002
+# Between two kinds, so that hundreds of them do not slow the scheduler.
+WARMING_REST_S = 0.001
 
 
 class Learner:
@@ -218,3 +223,25 @@ class Learner:
         self._cache.use_speeds(table, self._clock())
         self._metrics.entries.set(len(table.entries) + len(table.series))
         self._metrics.unsaved.set(len(self._unsaved))
+
+
+async def warm(cache: Cache, kinds: Iterable[WorkKind]) -> None:
+    """Fits the learned table before a request needs it.
+
+    The first estimate for a kind of work fits all its entries, which takes a third of a second for the most
+    that a table holds. Asking for that estimate ahead of time leaves the fits behind.
+    """
+    for kind in kinds:
+        if len(cache.fleet):
+            cache.estimator.estimate(work_of(kind), rows=np.array([0]), doubts_fit=False)
+        await asyncio.sleep(WARMING_REST_S)
+
+
+def work_of(kind: WorkKind) -> Workload:
+    """A job of this kind."""
+    flags = (flag.partition("=") for flag in (kind.flags or "").split())
+    told = msgspec.convert(
+        {name.replace("-", "_"): value for name, _, value in flags}, EngineFlags, strict=False
+    )
+    fields: dict[str, Any] = msgspec.structs.asdict(kind) | {"flags": told}
+    return Workload(**fields, tokens=1)

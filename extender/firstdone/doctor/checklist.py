@@ -3,17 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from firstdone.doctor import (
-    components,
-    configuration,
-    figures,
-    jobs,
-    manifests,
-    network,
-    rights,
-    speeds,
-    versions,
-)
+from firstdone.doctor import components, configuration, figures, manifests, network, rights, versions
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CheckResult, Finding, judge
 
@@ -46,9 +36,9 @@ CHECKS = (
     Check("routing", "annotated pods name the scheduler", manifests.annotated_pods_name_the_scheduler),
     Check("pending", "pending pods have been tried", manifests.pending_pods_are_tried),
     Check("estimates", "the scheduler calls the extender", manifests.extender_is_called),
-    Check("planned", "GPU jobs are planned", jobs.jobs_are_planned),
-    Check("speeds", "the learned speeds can be read", speeds.speeds_are_readable),
-    Check("history", "the history of finished pods can be read", speeds.history_is_readable),
+    Check("planned", "GPU jobs are planned", manifests.jobs_are_planned),
+    Check("speeds", "the learned speeds can be read", components.speeds_are_readable),
+    Check("history", "the history of finished pods can be read", components.history_is_readable),
 )
 
 

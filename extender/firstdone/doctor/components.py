@@ -1,12 +1,14 @@
-"""Whether firstdone's own pods are there and working."""
+"""Whether firstdone's own pods are there and working, and what they store can be read."""
 
 from collections.abc import Iterator
 from itertools import filterfalse
 
+from firstdone.cluster import config_map
 from firstdone.cluster.presence import is_held, read_lease
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.figures import nodes_have_figures
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
+from firstdone.formats.versions import UnreadableError
 from firstdone.kube import keys
 from firstdone.kube.objects import ContainerStatus, PodObject
 from firstdone.workload.pod import has_finished, is_ready
@@ -107,3 +109,28 @@ def _fault(container: ContainerStatus, kubectl: str) -> tuple[str, str] | None:
     if "CrashLoopBackOff" in reasons:
         return f"The container {name} keeps exiting.", f"Read `{kubectl} logs POD -c {name} --previous`."
     return None
+
+
+def speeds_are_readable(evidence: Evidence) -> Iterator[Finding]:
+    try:
+        evidence.speeds().table()
+    except UnreadableError as error:
+        yield problem(
+            f"The {config_map.SPEEDS} cannot be read, so nothing that is learned is saved: {error}",
+            _start_again(evidence, config_map.SPEEDS),
+        )
+
+
+def history_is_readable(evidence: Evidence) -> Iterator[Finding]:
+    try:
+        evidence.history().history()
+    except UnreadableError as error:
+        yield warning(
+            f"The {config_map.HISTORY} cannot be read, so `firstdone report` lacks the deleted pods: {error}",
+            _start_again(evidence, config_map.HISTORY),
+        )
+
+
+def _start_again(evidence: Evidence, store: config_map.Store) -> str:
+    delete = f"`kubectl -n {evidence.home} delete configmap {store.name}`"
+    return f"If a newer release wrote it, run that release. Otherwise {delete}, and it starts again."

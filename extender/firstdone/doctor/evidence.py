@@ -15,11 +15,11 @@ from firstdone.cluster.contents import build_cache, objects_in, read_related
 from firstdone.cluster.files import Document, convert, read_documents
 from firstdone.cluster.kinds import NODES, PODS, Kind
 from firstdone.doctor.findings import CannotCheckError
-from firstdone.doctor.objects import Controller, Named, Version
+from firstdone.doctor.objects import Controller, Version
 from firstdone.formats.versions import UnreadableError
 from firstdone.kube import keys
 from firstdone.kube.client import Api, ApiError
-from firstdone.kube.objects import NodeObject, PodObject
+from firstdone.kube.objects import Named, NodeObject, PodObject
 from firstdone.kube.quantities import BadValueError
 from firstdone.kube.watch import list_pages
 from firstdone.scheduler.settings import Settings

@@ -73,12 +73,6 @@ class Controller(ObjectPart, frozen=True):
         return [value for word, value in pairwise(words) if word == name]
 
 
-class Named(ObjectPart, frozen=True):
-    """An object of which only the metadata matters."""
-
-    metadata: Meta = Meta()
-
-
 class ConfigMap(ObjectPart, frozen=True):
     """The files in a ConfigMap, by name."""
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.kube.units import some_of
 from firstdone.scheduler.settings import Settings
 from firstdone.simulate.scenario import Scenario, build_scenario
 from firstdone.simulate.sources import Replayed
@@ -103,11 +104,9 @@ def _report_gaps(scenario: Scenario, warn: Warn) -> None:
     if not scenario.jobs:
         raise BadValueError("no job fits on any node")
     if job := scenario.first_guessed:
-        guessed = scenario.guessed
         model = f"model {quoted(job.work.model)}" if job.work.model else "no model"
-        more = f" and {len(guessed) - MOST_NAMED:,} more" if guessed[MOST_NAMED:] else ""
         warn(
-            f"run times on {', '.join(guessed[:MOST_NAMED])}{more} are guesses, and so is this result; "
+            f"run times on {some_of(scenario.guessed, MOST_NAMED)} are guesses, and so is this result; "
             f"the first is job {job.name}, with {model}. Run the probe there, or declare their figures"
         )
 
@@ -125,9 +124,7 @@ def _report_unusable(scenario: Scenario, added: Sequence[Node], warn: Warn) -> N
 def _as_json(scenario: Scenario, outcome: Outcome) -> dict[str, Any]:
     return {
         "policy": outcome.strategy,
-        "mean_s": outcome.mean,
-        "median_s": outcome.median,
-        "p99_s": outcome.p99,
+        **_times(outcome),
         "gpu_s": outcome.gpu_seconds,
         "gpu_use": outcome.gpu_use,
         "namespaces": {name: _team_as_json(runs) for name, runs in outcome.by_namespace().items()},
@@ -155,8 +152,9 @@ def _team_as_json(runs: Sequence[Run]) -> dict[str, float]:
     }
 
 
+def _times(outcome: Outcome) -> dict[str, float]:
+    return {"mean_s": outcome.mean, "median_s": outcome.median, "p99_s": outcome.p99}
+
+
 def _before_as_json(outcome: Outcome | None) -> dict[str, Any]:
-    if outcome is None:
-        return {}
-    times = {"mean_s": outcome.mean, "median_s": outcome.median, "p99_s": outcome.p99}
-    return {"before": times | {"jobs": len(outcome.runs)}}
+    return {} if outcome is None else {"before": _times(outcome) | {"jobs": len(outcome.runs)}}

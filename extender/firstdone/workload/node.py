@@ -34,7 +34,7 @@ class Node(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     taints: tuple[Taint, ...] = ()
     ready: bool = True
     allocatable: dict[str, float] = {}
-    # The GPUs of its ResourceSlices, which the snapshot adds.
+    # The GPUs of its ResourceSlices, which the cache adds.
     devices: tuple[DeviceModel, ...] = ()
     declared: Declared = Declared()
     profile: Profile | None = None

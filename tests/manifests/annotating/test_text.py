@@ -9,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from firstdone.cluster.files import yaml_documents
+from firstdone.kube.yaml_limits import read_yaml
 from firstdone.manifests.annotating.splice import spliced
 from firstdone.manifests.templates import part, templates_in
 from tests.manifests.annotating.running import annotate, job, run
@@ -219,7 +219,7 @@ TEXT = st.text("a1 \n'\":#-é🌙\\", max_size=6) | st.sampled_from(
 )
 def test_any_text_can_be_added_to_any_style_and_stays_text(old, new, style, flow, width):
     text = yaml.dump({"top": old, "z": "last"}, default_style=style, default_flow_style=flow, width=width)
-    [wanted] = yaml_documents(text)
+    [wanted] = read_yaml(text)
     wanted["top"] = wanted["top"] | new
 
     assert yaml.safe_load(spliced(text, [wanted])) == {"top": old | new, "z": "last"}

@@ -4,12 +4,14 @@ import re
 from typing import NamedTuple
 
 from firstdone.cache.dra.inventory import CACHED_WANTS, DeviceInventory
+from firstdone.cache.volumes import Key
 from firstdone.kube.keys import GPU_RESOURCE
 from firstdone.kube.objects import PodObject
 from firstdone.scheduler.settings import Settings
 from firstdone.workload.dra.cel import can_follow, meets
 from firstdone.workload.dra.claims import ClaimUse, DeviceClaim, DeviceNeed, claim_uses
 from firstdone.workload.dra.devices import resource_of
+from firstdone.workload.pod import Pod
 from firstdone.workload.resources import ANY_GPUS, MOST_GPUS, Ask, gpus_in, pod_requests
 from firstdone.workload.workload import Selection
 
@@ -153,3 +155,37 @@ def _as_allocated(ask: Ask, pod: PodObject, inventory: DeviceInventory) -> Ask:
     if pod.spec.node_name:
         return ask
     return ask._replace(takes_gpus=False, node=held[0][0], caveat="its claim already has its GPUs")
+
+
+class Claimants:
+    """The pods that keep their `source`, to be asked again when a claim, a template or a class changes."""
+
+    def __init__(self) -> None:
+        self.uids: set[str] = set()
+        self._by_name: dict[Key, set[str]] = {}
+
+    def add(self, pod: Pod) -> None:
+        if pod.source:
+            self.uids.add(pod.uid)
+        for key in _names(pod):
+            self._by_name.setdefault(key, set()).add(pod.uid)
+
+    def remove(self, pod: Pod) -> None:
+        self.uids.discard(pod.uid)
+        for key in _names(pod):
+            self._by_name[key].remove(pod.uid)
+            if not self._by_name[key]:
+                del self._by_name[key]
+
+    def naming(self, key: Key) -> set[str]:
+        return self._by_name.get(key, set())
+
+    def shares_a_claim(self, pod: Pod) -> bool:
+        """With another pending pod, which would take the GPUs for both."""
+        uses = claim_uses(pod.source) if pod.source else ()
+        return any(self.naming((pod.namespace, use.claim)) - {pod.uid} for use in uses if use.claim)
+
+
+def _names(pod: Pod) -> set[Key]:
+    uses = claim_uses(pod.source) if pod.source else ()
+    return {(pod.namespace, name) for use in uses for name in use if name}

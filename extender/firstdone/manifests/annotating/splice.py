@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from firstdone.cluster.files import is_json, yaml_documents
+from firstdone.cluster.files import is_json
 from firstdone.kube.quantities import BadValueError
+from firstdone.kube.yaml_limits import read_yaml
 
 # What no version of YAML reads as anything but text.
 _PLAIN = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z/][a-z0-9_./@+-]*|[0-9.]+[kMGT]", re.I)
@@ -56,7 +57,7 @@ class Span:
 
 def values_in(text: str) -> list[Any]:
     """One for each document. They are for comparing, and an emoji that JSON has escaped is not kept."""
-    return list(yaml_documents(_as_yaml(text)))
+    return list(read_yaml(_as_yaml(text)))
 
 
 def _as_yaml(text: str) -> str:

@@ -1,22 +1,29 @@
 """The period's pods against a replay of the same arrivals under Kubernetes alone."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from firstdone.cluster.contents import Objects
-from firstdone.estimate.arrays import Floats
+from firstdone.estimate.arrays import Floats, Ints
 from firstdone.formats.history import FinishedPod
+from firstdone.scheduler.pods import unpacked
 from firstdone.scheduler.settings import Mode, Settings
 from firstdone.simulate import pods
 from firstdone.simulate.joblist import MOST_JOBS
 from firstdone.simulate.pods import FinishedJob
-from firstdone.simulate.report.idle import idle_gpu_seconds
-from firstdone.simulate.report.period import Period
-from firstdone.simulate.scenario import MOST_PAIRS, Scenario, as_if_well, build_scenario, empty_cluster
+from firstdone.simulate.report.figures import Period
+from firstdone.simulate.scenario import (
+    MOST_PAIRS,
+    Arrival,
+    Scenario,
+    as_if_well,
+    build_scenario,
+    empty_cluster,
+)
 from firstdone.simulate.strategies import Strategy, simulate
 from firstdone.simulate.submission import Bystander
 from firstdone.workload.node import Node, read_node
@@ -162,3 +169,43 @@ def _modes(ran: Sequence[FinishedPod]) -> list[str | None]:
     """A pod that the extender left alone does not say, and counts with the last before it that does."""
     mode = next((pod.mode for pod in ran if pod.mode), None)
     return [mode := pod.mode or mode for pod in ran]
+
+
+def idle_gpu_seconds(
+    scenario: Scenario, ran: Iterable[tuple[Arrival, FinishedPod]], counted: set[str], origin: float
+) -> float:
+    """Free GPUs that the `counted` pods could have taken while held. Two pods beside one GPU count once."""
+    visits = [(pod.start, end, pod.row, int(pod.requests[pod.resource])) for pod, end in scenario.visits]
+    changes = [(start, row, -gpus) for start, _, row, gpus in visits]
+    changes += [(end, row, gpus) for _, end, row, gpus in visits]
+    rows, reaches = {name: row for row, name in enumerate(scenario.nodes)}, dict[object, int]()
+    holds: list[tuple[float, int, int]] = []
+    kinds: dict[int, Arrival] = {}
+    for task, pod in ran:
+        row, start = rows[pod.node], pod.bound - origin
+        changes += [(start, row, -pod.gpus), (pod.ended - origin, row, pod.gpus)]
+        if pod.held_s and pod.mark in counted:
+            kinds[reach := reaches.setdefault((task.pod.reach, task.pod.gpus), len(reaches))] = task
+            holds += [(start - pod.held_s, reach, 1), (start, reach, -1)]
+
+    free, held, idle, before = scenario.gpus.copy(), Counter[int](), 0.0, 0.0
+    events = sorted([*((*each, False) for each in changes), *((*each, True) for each in holds)])
+    for moment, subject, change, is_hold in events:
+        if held and moment > before:
+            idle += (moment - before) * _usable(free, held, kinds)
+        before = moment
+        if is_hold:
+            held += Counter({subject: change})
+        else:
+            free[subject] += change
+    return idle
+
+
+def _usable(free: Ints, held: Mapping[int, int], kinds: Mapping[int, Arrival]) -> int:
+    nodes, wanted = np.zeros(len(free), np.bool_), 0
+    for reach, count in held.items():
+        task = kinds[reach]
+        room = unpacked(task.pod.reach, len(free)) & (free >= task.pod.gpus)
+        nodes |= room
+        wanted += min(count, int((free[room] // task.pod.gpus).sum())) * task.pod.gpus
+    return min(wanted, int(free[nodes].sum()))

@@ -1,4 +1,4 @@
-"""The figures that need no replay: waits, run times, GPU hours and the errors of estimates and forecasts."""
+"""A report's pods, and the figures that need no replay: waits, GPU hours and the errors of forecasts."""
 
 from collections.abc import Sequence
 from statistics import fmean, median
@@ -8,7 +8,8 @@ import numpy as np
 
 from firstdone.controller.accuracy import MOMENTS, misses
 from firstdone.controller.lessons import SHORTEST_S
-from firstdone.formats.history import Fate, FinishedPod
+from firstdone.formats.history import Fate, FinishedPod, PodHistory
+from firstdone.simulate.pods import Gathered, is_job
 
 
 class Times(NamedTuple):
@@ -77,3 +78,39 @@ def estimate_error(pods: Sequence[FinishedPod]) -> EstimateError | None:
     return EstimateError(
         len(pairs), float(np.median(errors)), float(p90), float(np.median(actual / estimated))
     )
+
+
+class Period:
+    """The pods that firstdone's scheduler placed and that ended between two moments."""
+
+    def __init__(
+        self, gathered: Gathered, history: PodHistory, *, since: float, until: float, namespace: str | None
+    ) -> None:
+        self.gathered, self.history, self.namespace = gathered, history, namespace
+        # It never reaches back to where the history has dropped pods: those that are left would mislead.
+        self.since, self.until = max(since, history.dropped_until + 1 if history.dropped_until else 0), until
+        # Of all namespaces, since they compete for the same GPUs. In the order of their arrival.
+        self.jobs: list[FinishedPod] = []
+        # All else that had GPUs.
+        self.others: list[FinishedPod] = []
+        for pod in gathered.pods:
+            is_counted = pod.ours and is_job(pod) and self.since <= pod.ended <= until
+            (self.jobs if is_counted else self.others).append(pod)
+
+    def concerns(self, pod: FinishedPod) -> bool:
+        return self.namespace in (None, pod.namespace)
+
+    @property
+    def counted(self) -> list[FinishedPod]:
+        return list(filter(self.concerns, self.jobs))
+
+    @property
+    def running(self) -> int:
+        return sum(pod.outcome is Fate.RUNNING for pod in self.others)
+
+    @property
+    def ended_otherwise(self) -> int:
+        """Servers that were stopped, and the pods of other schedulers."""
+        return sum(
+            pod.outcome is not Fate.RUNNING and self.since <= pod.ended <= self.until for pod in self.others
+        )

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from firstdone.kube.moments import timestamp
-from firstdone.kube.units import counted, duration, rounded
+from firstdone.kube.units import counted, duration, rounded, some_of
 from firstdone.simulate.report.comparison import Gain
 from firstdone.simulate.report.summary import PeriodReport
 
@@ -98,11 +98,9 @@ def _counts(counts: Counter[Any]) -> str:
 
 
 def _gpu_time(seconds: float) -> str:
-    return (
-        f"{seconds / 3600:,.1f} GPU hours"
-        if seconds >= 360 or not seconds
-        else f"{rounded(seconds)} GPU seconds"
-    )
+    if 0 < seconds < 360:
+        return f"{rounded(seconds)} GPU seconds"
+    return f"{seconds / 3600:,.1f} GPU hours"
 
 
 def _verdict(gain: Gain) -> tuple[str, str]:
@@ -114,15 +112,12 @@ def _verdict(gain: Gain) -> tuple[str, str]:
         return f"{took} as long as with Kubernetes alone: no gain.", "bold"
     change = f"{1 - 1 / factor:.0%} less time" if factor > 1 else f"{1 / factor - 1:.0%} longer"
     low, high = gain.any_free_range
+    luck = ", though it may be luck" if duration(low) != duration(high) and low <= gain.judged <= high else ""
+    word, style = ("gain", "bold green") if factor > 1 else ("loss", "bold red")
     return (
         f"{took} {change} than with Kubernetes alone: {duration(gain.judged)} on average, waiting included, "
-        f"against {duration(gain.any_free)}. That is a {'gain' if factor > 1 else 'loss'}, {factor:.2f}×"
-        + (
-            ", though it may be luck."
-            if duration(low) != duration(high) and low <= gain.judged <= high
-            else "."
-        ),
-        "bold green" if factor > 1 else "bold red",
+        f"against {duration(gain.any_free)}. That is a {word}, {factor:.2f}×{luck}.",
+        style,
     )
 
 
@@ -179,5 +174,4 @@ def _coverage(report: PeriodReport) -> Iterator[str]:
             "whose GPUs are gone or which are past the replay's limit."
         )
     if guessed := report.comparison.guessed:
-        more = f" and {len(guessed) - MOST_NAMED:,} more" if guessed[MOST_NAMED:] else ""
-        yield f"Run times on {', '.join(guessed[:MOST_NAMED])}{more} are guesses, and so is the replay."
+        yield f"Run times on {some_of(guessed, MOST_NAMED)} are guesses, and so is the replay."

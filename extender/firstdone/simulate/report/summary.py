@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from firstdone.cluster.contents import Objects
@@ -11,17 +10,9 @@ from firstdone.kube.moments import timestamp
 from firstdone.scheduler.reasons import Cause
 from firstdone.scheduler.settings import Settings
 from firstdone.simulate.pods import FinishedJob, as_jobs, gather
+from firstdone.simulate.report import figures
 from firstdone.simulate.report.comparison import Comparison, Gain, compare
-from firstdone.simulate.report.figures import (
-    EstimateError,
-    ForecastError,
-    Times,
-    estimate_error,
-    forecast_errors,
-    gpu_seconds,
-    times,
-)
-from firstdone.simulate.report.period import Period, choose_period
+from firstdone.simulate.report.figures import Period, Times, gpu_seconds, times
 from firstdone.simulate.scenario import empty_cluster
 from firstdone.workload.node import read_node
 
@@ -39,23 +30,21 @@ class TeamRow(NamedTuple):
     gain: float | None
 
 
-@dataclass(frozen=True, kw_only=True)
 class PeriodReport:
     """What `firstdone report` says. A figure is None where no pod gives it."""
 
-    period: Period
-    jobs: list[FinishedJob]
-    # Those that used the most come first.
-    teams: dict[str, TeamRow]
-    outcomes: Counter[Fate]
-    wait: Times | None
-    run: Times | None
-    gpu_seconds: float
-    held: int
-    error: EstimateError | None
-    forecasts: dict[str, ForecastError]
-    unplanned: Counter[str]
-    comparison: Comparison
+    def __init__(self, period: Period, comparison: Comparison) -> None:
+        self.period, self.comparison, pods = period, comparison, period.counted
+        self.jobs = as_jobs(pods)
+        self.teams = _teams(period, comparison)
+        self.outcomes = Counter(pod.outcome for pod in pods)
+        self.wait = _waits(self.jobs)
+        self.run = times([whole.ended - whole.bound for whole in (job.whole for job in self.jobs)])
+        self.gpu_seconds = gpu_seconds(pods)
+        self.held = sum(pod.held_s > 0 for pod in pods)
+        self.error = figures.estimate_error(pods)
+        self.forecasts = figures.forecast_errors(pods)
+        self.unplanned = Counter(filter(None, (_cause(pod, comparison) for pod in pods)))
 
     @property
     def not_replayed(self) -> int:
@@ -73,30 +62,14 @@ def make_report(
     namespace: str | None = None,
 ) -> PeriodReport:
     gathered = gather(empty_cluster(map(read_node, objects.nodes), settings, objects), objects, history, now)
-    period = choose_period(gathered, history, since=since, until=until, namespace=namespace)
-    pods, comparison = period.counted, compare(period, objects, settings)
-    causes = (
-        pod.unplanned or pod.obstacle
-        if pod.mode
-        else comparison.unplanned.get(pod.mark, pod.obstacle or Cause.NO_ANNOTATIONS.value)
-        for pod in pods
-    )
-    jobs = as_jobs(pods)
-    wholes = [job.whole for job in jobs]
-    return PeriodReport(
-        period=period,
-        jobs=jobs,
-        teams=_teams(period, comparison),
-        outcomes=Counter(pod.outcome for pod in pods),
-        wait=_waits(jobs),
-        run=times([each.ended - each.bound for each in wholes]),
-        gpu_seconds=gpu_seconds(pods),
-        held=sum(pod.held_s > 0 for pod in pods),
-        error=estimate_error(pods),
-        forecasts=forecast_errors(pods),
-        unplanned=Counter(filter(None, causes)),
-        comparison=comparison,
-    )
+    period = Period(gathered, history, since=since, until=until, namespace=namespace)
+    return PeriodReport(period, compare(period, objects, settings))
+
+
+def _cause(pod: FinishedPod, comparison: Comparison) -> str | None:
+    if pod.mode:
+        return pod.unplanned or pod.obstacle
+    return comparison.unplanned.get(pod.mark, pod.obstacle or Cause.NO_ANNOTATIONS.value)
 
 
 def _waits(jobs: list[FinishedJob]) -> Times | None:
@@ -104,6 +77,7 @@ def _waits(jobs: list[FinishedJob]) -> Times | None:
 
 
 def _teams(period: Period, comparison: Comparison) -> dict[str, TeamRow]:
+    """Those that used the most come first."""
     by_name: dict[str, list[FinishedPod]] = {}
     for pod in period.counted:
         by_name.setdefault(pod.namespace, []).append(pod)
@@ -152,8 +126,8 @@ def as_json(report: PeriodReport) -> dict[str, Any]:
 
 
 def _team(row: TeamRow) -> dict[str, Any]:
-    figures = {"pods": row.pods, "jobs": row.jobs, "wait": _times(row.wait), "gpu_s": row.gpu_seconds}
-    return figures | {"share": row.share, "gain": row.gain}
+    counts = {"pods": row.pods, "jobs": row.jobs, "wait": _times(row.wait), "gpu_s": row.gpu_seconds}
+    return counts | {"share": row.share, "gain": row.gain}
 
 
 def _gang(job: FinishedJob) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 import pytest
 
-from firstdone.kube.schedules import period
+from firstdone.cluster.kinds import period
 
 HOUR, DAY = 3600, 86_400
 
