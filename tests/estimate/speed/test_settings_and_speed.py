@@ -51,6 +51,23 @@ def test_concurrency_from_a_flag_widens_the_range_to_one_request_at_a_time():
     assert capped.low < stated.low < stated.high < alone.total < capped.high
 
 
+@pytest.mark.parametrize(
+    ("line", "requests"),
+    [
+        ("vllm run-batch", 256),
+        ("python -m vllm.entrypoints.openai.run_batch", 256),
+        ("vllm bench throughput", 256),
+        ("python -m sglang.bench_offline_throughput", 256),
+        ("vllm run-batch --max-num-seqs 8", 8),
+        ("vllm serve", 1),
+    ],
+)
+def test_a_program_that_has_all_its_requests_from_the_start_runs_them_together(line, requests):
+    job = {"tokens": "1M", "container": {"command": [*line.split(), "--model", LLAMA]}, "model": None}
+    assert term(**job) == term(**job, concurrency=requests)
+    assert (term(**job) < term(**job, concurrency=1) / 5) == (requests > 1)
+
+
 def test_experts_are_read_from_the_name_and_a_probes_reading_outranks_that():
     name = "Qwen/Qwen3-30B-A3B"
     listed = with_card("n", "H100 80GB HBM3", {"name": name, "bytes": 60e9, "shape": {"active_bytes": 9e9}})

@@ -35,6 +35,8 @@ class Syntax(NamedTuple):
     # It makes room for `context` once for each request of `concurrency`.
     context_each: bool = False
     concurrency: Groups = ()
+    # The requests that it runs at once when it is told no `concurrency`, if it has them all from the start.
+    usual_concurrency: int | None = None
     quantization: Groups = ()
     dtype: Groups = ()
     # Of keys and values alike, unless the values have their own.
@@ -73,6 +75,8 @@ _VLLM = Syntax(
     eager=("--enforce-eager",),
 )
 _VLLM_SERVE = _VLLM._replace(positional=True)
+# This is vLLM's default on most cards, and the least on any.
+_VLLM_BATCH = _VLLM._replace(usual_concurrency=256)
 _SGLANG = Syntax(
     "sglang",
     model=("--model-path --model",),
@@ -159,15 +163,15 @@ _TENSORRT = Syntax(
 # Clients such as `vllm chat`, `vllm bench serve` and `ollama run` are absent: the model runs elsewhere.
 PROGRAMS = {
     "vllm serve": _VLLM_SERVE,
-    "vllm run-batch": _VLLM,
-    "vllm bench throughput": _VLLM,
+    "vllm run-batch": _VLLM_BATCH,
+    "vllm bench throughput": _VLLM_BATCH,
     "vllm bench latency": _VLLM,
     "vllm.entrypoints.openai.api_server": _VLLM,
-    "vllm.entrypoints.openai.run_batch": _VLLM,
+    "vllm.entrypoints.openai.run_batch": _VLLM_BATCH,
     "vllm.entrypoints.api_server": _VLLM,
     "sglang serve": _SGLANG._replace(positional=True),
     "sglang.launch_server": _SGLANG,
-    "sglang.bench_offline_throughput": _SGLANG,
+    "sglang.bench_offline_throughput": _SGLANG._replace(usual_concurrency=_VLLM_BATCH.usual_concurrency),
     "text-generation-launcher": _TGI,
     "llama-server": _LLAMA_CPP,
     "llama-cli": _LLAMA_CPP,

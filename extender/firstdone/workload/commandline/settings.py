@@ -100,10 +100,8 @@ class Arguments:
 
 def read_flags(syntax: Syntax, arguments: Arguments) -> EngineFlags:
     share = None if arguments.has(syntax.cache_size) else arguments.decimal(syntax.memory_share)
-    concurrency, context = (
-        arguments.count(syntax.concurrency) or None,
-        _tokens(arguments.value(syntax.context)),
-    )
+    concurrency = arguments.count(syntax.concurrency) or syntax.usual_concurrency
+    context = _tokens(arguments.value(syntax.context))
     if context and syntax.context_each:
         context *= concurrency or 1
     method, dtype = (arguments.value(each).lower() for each in (syntax.quantization, syntax.dtype))
