@@ -145,6 +145,8 @@ def test_a_network_device_or_a_count_of_megabytes_is_no_gpu(name):
         ({PRODUCT: "GRID-RTX6000-24Q"}, 24, 672),
         ({PRODUCT: "NVIDIA-RTX6000-Ada-24Q"}, 24, 480),
         ({PRODUCT: "NVIDIA-RTX-Pro-6000-Blackwell-DC-48Q"}, 48, 798),
+        ({PRODUCT: "NVIDIA-RTX-Pro-6000-Blackwell-DC-2-48Q-MIG-2g.48gb"}, 48, 798),
+        ({PRODUCT: "GRID-A100-3-20C-MIG-3g.20gb"}, 20, 778),
         ({f"{AMD}.product-name": "AMD_Instinct_MI308X_OAM"}, 192, 5300),
         ({"karpenter.azure.com/sku-gpu-name": "T4"}, 15, 320),
         ({TYPE: "Standard_NC24ads_A100_v4", "kubernetes.azure.com/accelerator": "nvidia"}, 80, 1935),

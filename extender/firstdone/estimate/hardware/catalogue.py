@@ -129,7 +129,10 @@ _SPELLINGS = {
     r"\b(mi250x|mi60) (?=mi2?50\b)": "",
 }
 # A vGPU is named for its card, then for any MIG slices, then for its own GiB and its licence: `A10-12Q`.
-_VGPU = re.compile(r"(?:grid[ _-])?(.*?)(?:-[1-7])?-([1-9][0-9]{0,2})[abcq](?:-shared)?", re.IGNORECASE)
+# Where it is made of MIG slices, their profile may follow.
+_VGPU = re.compile(
+    r"(?:grid[ _-])?(.*?)(?:-[1-7])?-([1-9][0-9]{0,2})[abcq](?:[ -]mig[ -].*|-shared)?", re.IGNORECASE
+)
 # In those names, letters stand for a card's form and memory.
 _VGPU_CARDS = {
     r"\ba[18]00x?\b": r"\g<0> 40gb",
