@@ -27,7 +27,7 @@ AGEING_POWER = 3
 OVERDUE_RUNS = 54
 # A run counts only if this many jobs passed in it. A pod that waits behind long jobs is not being starved.
 PASSERS_A_RUN = 1.5
-# A passing job counts as at most this many times as long as nine in ten are, so that no one job sets the pace.
+# A passing job counts as at most this many times as long as nine in ten are, so no one job sets the pace.
 LONGEST_PASSER = 5
 # A team that has used four times as much as another has its jobs count about twice as long. Strictly equal
 # shares cost a tenth of the mean, and do not help the team that gains least.
@@ -35,7 +35,7 @@ SHARE_POWER = 0.5
 # Every team is taken to have used this part of the mean as well, so that an idle one's weight is bounded.
 LEAST_USE = 0.1
 # Once a pod with a guessed length has waited this share of it beside an idle GPU, other teams no longer pass
-# it, nor take the GPUs that it gathers. Otherwise their short jobs keep the fast GPUs, and it gets a slow one.
+# it, nor take the GPUs that it gathers. Otherwise their short jobs keep the fast GPUs for good.
 IDLED_SHARE = 0.1
 
 # Planning further down the queue than this gains nothing measurable.
@@ -188,7 +188,7 @@ class Order:
             self._own[pods] = np.where(in_turn[pods], turn, own)
 
     def _share_out(self, priority: Floats, team: Ints, holdable: Mask, fair: Floats, scale: Floats) -> None:
-        """Age moves a pod to the front of its team, and past other teams only while its team's line stands still.
+        """Age moves a pod to the front of its team, and past others only while its team's line stands still.
 
         Otherwise a backlog, which grows old by waiting for itself, would soon go before everybody.
         """

@@ -1,7 +1,7 @@
 """What each namespace's finished jobs say of its next ones, and how much GPU time it has used.
 
 A job that gives no length is guessed down a ladder: its series (see `series`), its family, then its
-namespace's jobs of that width, or else of any. Lengths are in seconds on the reference card of `Estimator.pace`.
+namespace's jobs of that width, or else of any. Lengths are seconds on the reference card of `Estimator.pace`.
 """
 
 import math
