@@ -16,7 +16,8 @@ _MOUNT_WORD = re.compile(
 )
 _HUB_NAME = re.compile(r"(\w[\w.-]*)/[\w.:-]+")
 _SUFFIX = re.compile(r"(-[0-9]{5}-of-[0-9]{5})?(\.gguf)?$")
-_TAG = re.compile(r"[-_.]((?:ud-)?(?:[it]?q[0-9]\w*|b?f16|f32|mxfp4\w*))$")
+# At the end of a GGUF's name.
+QUANTIZATION = re.compile(r"[-_.]((?:ud-)?(?:[it]?q[0-9]\w*|b?f16|f32|mxfp4\w*))$", re.IGNORECASE)
 _SNAPSHOT = re.compile(r"^(?:.*/)?models--([\w.-]+?)--([\w.-]+)(?:/snapshots/[\w.-]+)?")
 
 # A secret key may hold a / or an @, so it ends at the last @ before a host. But `hf://org/chat@v2` and
@@ -88,7 +89,8 @@ def model_keys(name: str) -> tuple[str, ...]:
     if len(parts) <= 2:
         return (endings[0],)
     # A probe lists each GGUF in a repository under its quantisation, or else under the file's name.
-    return endings[0], *(f"{parts[0]}/{parts[1]}:{tag}" for tag in _TAG.findall(endings[-1])), endings[-1]
+    tagged = (f"{parts[0]}/{parts[1]}:{tag}" for tag in QUANTIZATION.findall(endings[-1]))
+    return endings[0], *tagged, endings[-1]
 
 
 def known_as(name: str, known: Container[str]) -> str:

@@ -9,9 +9,8 @@ import numpy as np
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.hardware.catalogue import memories
 from firstdone.estimate.hardware.chip import Chip
-from firstdone.estimate.hardware.columns import Columns
+from firstdone.estimate.hardware.columns import Columns, Hosts
 from firstdone.estimate.hardware.fleet import Fleet
-from firstdone.estimate.hardware.hosts import Hosts
 from firstdone.estimate.hardware.shares import Share, share_of
 from firstdone.estimate.hardware.unlike import Pick
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term

@@ -1,7 +1,7 @@
 """Corrects estimates with what was learned: on the node itself, else on its GPU type, else on any node."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import count, repeat
 from typing import NamedTuple
 
@@ -65,24 +65,16 @@ def gpu_used(work: Workload, node: Node) -> str:
     return (gpu_name(node) or "") if work.gpus else ""
 
 
-class GpuTypes:
-    """A number for each type of GPU, however its name is spelt."""
-
-    def __init__(self) -> None:
-        self._numbers = {"": NO_TYPE}
-
-    def number(self, name: str) -> int:
-        return self._numbers.setdefault(gpu_type(name), len(self._numbers))
-
-
 class Entries:
     """One kind of work's entries as arrays, so that a change to one node or one entry costs one fit."""
 
-    def __init__(self, entries: Sequence[Entry], types: GpuTypes, earlier: "Entries | None") -> None:
+    def __init__(
+        self, entries: Sequence[Entry], number: Callable[[str], int], earlier: "Entries | None"
+    ) -> None:
         self.entries = entries
         self.jobs = np.array([entry.jobs for entry in entries], np.float64)
         self._nodes = [entry.node for entry in entries]
-        self._types = np.array([types.number(entry.gpu) for entry in entries], np.intp)
+        self._types = np.array([number(entry.gpu) for entry in entries], np.intp)
         # Each entry's latest fit, and the prior from which it was made.
         self._priors = np.full((len(entries), len(Prior._fields)), np.nan)
         self._fits = np.full((len(entries), len(Fit._fields)), np.nan)
@@ -118,7 +110,7 @@ class Speeds:
     """The table, as estimates use it."""
 
     def __init__(self, fleet: Fleet) -> None:
-        self._fleet, self._types = fleet, GpuTypes()
+        self._fleet, self._types = fleet, {"": NO_TYPE}
         self._by_kind: dict[WorkKind, list[Entry]] = {}
         # By namespace, the kinds that a loose key may find.
         self._inexact: dict[str, frozenset[WorkKind]] = {}
@@ -148,7 +140,7 @@ class Speeds:
                 self._corrections.pop(kinds, None)
                 if not entries:
                     continue
-                evidence = Entries(entries, self._types, evidence)
+                evidence = Entries(entries, self._type_number, evidence)
             self._evidence[kinds] = evidence
 
     def looser(self, work: Workload) -> tuple[WorkKind, ...]:
@@ -163,7 +155,7 @@ class Speeds:
         if kinds not in self._evidence:
             if not (entries := self._entries(kinds)):
                 return None
-            self._evidence[kinds] = Entries(entries, self._types, None)
+            self._evidence[kinds] = Entries(entries, self._type_number, None)
         if self._revision != self._fleet.revision:
             self._corrections, self._revision = {}, self._fleet.revision
         if kinds not in self._corrections and len(self._corrections) >= CACHED_COLUMNS:
@@ -177,6 +169,10 @@ class Speeds:
             variants[variant] = self._correct(inputs, self._evidence[kinds])
         return variants[variant]
 
+    def _type_number(self, gpu: str) -> int:
+        """The same however its name is spelt."""
+        return self._types.setdefault(gpu_type(gpu), len(self._types))
+
     def _entries(self, kinds: _Kinds) -> list[Entry]:
         """One for each node: the kind's own, or else the latest of a looser kind."""
         own = self._by_kind.get(kinds[0], [])
@@ -188,7 +184,7 @@ class Speeds:
 
     def _correct(self, inputs: Inputs, evidence: Entries) -> Correction | None:
         work, cards, size = inputs.work, inputs.cards, len(self._fleet)
-        types = cards.by_name(self._types.number).astype(np.intp)
+        types = cards.by_name(self._type_number).astype(np.intp)
         rows, own = evidence.places(self._fleet.rows, types)
         placed = np.flatnonzero(rows != NO_ROW)
         if not len(placed):

@@ -207,9 +207,8 @@ def _judged(runs: tuple[Run, ...], run: Run, lesson: SpeedLesson) -> tuple[float
         believed = (
             expected / WILD_FIRST_FACTOR <= run.seconds <= expected * WILD_FIRST_FACTOR + UNKNOWN_STARTUP_S
         )
-        return run.seconds / (
-            prior.startup + prior.cold_load + _on_tokens(run, prior.prompt_token, prior.token)
-        ), believed
+        unlearned = prior.startup + prior.cold_load + _on_tokens(run, prior.prompt_token, prior.token)
+        return run.seconds / unlearned, believed
     known = fit(runs, prior)
     tokens = _on_tokens(run, _or(known.prompt_token, prior.prompt_token), _or(known.token, prior.token))
     load = run.coldness * prior.cold_load * known.load_factor
@@ -217,10 +216,8 @@ def _judged(runs: tuple[Run, ...], run: Run, lesson: SpeedLesson) -> tuple[float
     # Beyond the lengths that were seen, any part of the time might be fixed or might grow with the tokens.
     beyond = max(1.0, tokens / max(known.longest, 1e-9), known.shortest / tokens)
     factor = min((1 + max(USUAL_SHARE, WILD_SPREADS * known.spread)) * beyond, WILD_FIRST_FACTOR)
-    return (
-        run.seconds / expected,
-        expected / factor - ROUNDING_S <= run.seconds <= expected * factor + ROUNDING_S,
-    )
+    believed = expected / factor - ROUNDING_S <= run.seconds <= expected * factor + ROUNDING_S
+    return run.seconds / expected, believed
 
 
 def _on_tokens(run: Run, prompt_token: float, token: float) -> float:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.hardware.allotment import Allotment
-from firstdone.estimate.hardware.hosts import Hosts
+from firstdone.estimate.hardware.columns import Hosts
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Term
 from firstdone.estimate.uncertainty import Experience
 from firstdone.workload.workload import Workload

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from firstdone.models.checkpoints.folders import GGUF, ONNX_DATA, SUFFIXES, File, Folder, contents
+from firstdone.models.names import QUANTIZATION
 
 # The index of a model with a trillion parameters is over 20 MB.
 LONGEST_INDEX = 32 * 2**20
@@ -38,7 +39,6 @@ _SHARD = re.compile(
     r"(?:-[0-9]+-of-([0-9]+)|(?<=^consolidated)\.[0-9]+|(?<=^rank)[0-9]+|-rank-[0-9]+-part-[0-9]+)(?=\.[a-z]+$)"
 )
 _WEIGHTS_FILE = re.compile(r"[^/\0]+\.(safetensors|bin)")
-_QUANTIZATION = re.compile(r"[-_.]((?:UD-)?(?:[IT]?Q[0-9]\w*|B?F16|F32|MXFP4\w*))\.gguf$", re.IGNORECASE)
 
 
 class Checkpoint(NamedTuple):
@@ -91,7 +91,7 @@ def repository_models(name: str, top: Folder, subfolders: Sequence[Folder]) -> d
     models = {}
     for folder in (top, *subfolders):
         for file_name, weights in gguf_files(folder).items():
-            quantization = _QUANTIZATION.search(file_name)
+            quantization = QUANTIZATION.search(file_name.removesuffix(GGUF))
             if weights.files:
                 models[f"{name}:{quantization[1]}" if quantization else file_name] = weights
     own = checkpoint(top)

@@ -41,8 +41,6 @@ _CACHED_SNAPSHOT = re.compile(r".*/models--([\w.-]+?)--([\w.-]+)/snapshots/\w+/?
 # A mount point holds another model in every pod, so it would mix their speeds up.
 _NAMELESS = re.compile(r"(.*/)?(\.*|models?|data|weights|mnt|repository|checkpoints?|workspace)(\.gguf)?/*")
 
-_NOTHING = Inferred()
-
 
 def infer(containers: Sequence[Container], sidecars: Sequence[Container] = ()) -> Inferred:
     """What every engine that the pod starts agrees on. Never raises: what cannot be told is None.
@@ -54,7 +52,7 @@ def infer(containers: Sequence[Container], sidecars: Sequence[Container] = ()) -
         found = set(_engines_started(containers, reader, pulled))
         found = found or set(_engines_started(sidecars, reader, pulled))
     except Unreadable:
-        return _NOTHING
+        return Inferred()
     agreed = _agreed(found)
     if (
         agreed.engine != "ollama"
@@ -71,7 +69,7 @@ def _agreed(found: set[Inferred]) -> Inferred:
     if len(found) == 1:
         return found.pop()
     engines = {each.engine for each in found}
-    return Inferred(engine=engines.pop()) if len(engines) == 1 else _NOTHING
+    return Inferred(engine=engines.pop()) if len(engines) == 1 else Inferred()
 
 
 def _mentions_an_engine(container: Container) -> bool:

@@ -32,12 +32,10 @@ _TRAINERS_LABELS = ("training.kubeflow.org/", "trainer.kubeflow.org/")
 # As in `flags.py`: the spellings of one setting, and the first group in use wins.
 _MODEL = (
     "--model-name-or-path --pretrained-model-name-or-path --base-model",
-    *(
-        "--model-id --model-name --model-path",
-        "--model",
-        "MODEL_NAME_OR_PATH BASE_MODEL",
-        "MODEL_ID MODEL_NAME",
-    ),
+    "--model-id --model-name --model-path",
+    "--model",
+    "MODEL_NAME_OR_PATH BASE_MODEL",
+    "MODEL_ID MODEL_NAME",
 )
 _SEQUENCE = (
     "--max-length --max-seq-length --max-seq-len --model-max-length --sequence-len --cutoff-len",
@@ -87,11 +85,9 @@ def _is_training(program: Program) -> bool | None:
     flags = Arguments(program.command).flags
     if any(map(_TRAINING_FLAG.fullmatch, flags)):
         return True
-    return (
-        False
-        if _ONLY_EVALUATES & flags.keys()
-        else bool(_TRAINING.search(name) or _TRAINING.search(folder)) or None
-    )
+    if _ONLY_EVALUATES & flags.keys():
+        return False
+    return bool(_TRAINING.search(name) or _TRAINING.search(folder)) or None
 
 
 def read_trainer(started: Sequence[Started]) -> Inferred:
