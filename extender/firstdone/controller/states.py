@@ -43,7 +43,7 @@ class Held:
 class TooBig:
     """It fitted none of the nodes on offer."""
 
-    # The snapshot's, when that was last known to be so.
+    # The cache's, when that was last known to be so.
     fit_revision: int
 
 

@@ -123,9 +123,9 @@ def _against_the_plan(
 def _best_of(snapshot: Snapshot, job: Candidate, free: Mask, aim: int | None, now: float) -> Mask:
     """The ties for the best of the free nodes and its `aim`, less any that other jobs need more."""
     pick = int(np.where(free, job.cost, np.inf).argmin()) if aim is None else aim
-    if job.pod.gpus:
+    if job.gpus and (scarce := scarcity(snapshot, job.pod, now)):
         idle = snapshot.usage.free(job.pod.resource).astype(np.intp)
-        pick, free = scarcity(snapshot, job.pod, now).spare(job, free, pick, idle)
+        pick, free = scarce.spare(job, free, pick, idle)
     best = ties(job.cost, free, snapshot.settings.tie)
     best[pick] = True
     return best

@@ -28,22 +28,23 @@ class Scarcity:
     """Goes by the jobs that have started lately. With no such demand, it changes no choice."""
 
     def __init__(self, snapshot: Snapshot, resource: str, now: float) -> None:
-        self._alike, offered = 1 + snapshot.settings.tie / 4, snapshot.usage.offered(resource)
-        starts = snapshot.starts
+        self._alike, starts = 1 + snapshot.settings.tie / 4, snapshot.starts
         self._span, self._needs = now - starts.latest[0].at if starts.latest else 0.0, []
         for (wanted, gpus, reach), jobs in starts.needs.most_common(MOST_NEEDS):
-            if wanted != resource or jobs < FEWEST_JOBS:
-                continue
-            nodes = offered >= gpus if reach is None else snapshot.nodes(reach)
-            is_choosy = gpus > 1 or (~nodes & (offered > 0)).any()
-            if is_choosy and (places := (np.floor(offered / gpus) * nodes).sum()):
-                self._needs.append(_Need(nodes, gpus, jobs / places))
+            if wanted == resource and jobs >= FEWEST_JOBS:
+                nodes, places = snapshot.usage.places_among(reach, resource, gpus)
+                # Jobs that could have had any GPU need none in particular.
+                if places and (gpus > 1 or places < snapshot.usage.places_among(None, resource, 1)[1]):
+                    self._needs.append(_Need(nodes, gpus, jobs / places))
+
+    def __bool__(self) -> bool:
+        return bool(self._needs)
 
     def spare(self, job: Candidate, free: Mask, pick: int, idle: Ints) -> tuple[int, Mask]:
         """The free node to take in place of `pick`, and those that others need no more than that one."""
-        if not self._needs or len(idle) != len(self._needs[0].nodes):
+        if not self._needs:
             return pick, free
-        (rows,) = free.nonzero()
+        (rows,) = (free & (job.cost <= job.cost[pick] * (1 + MOST_TOLL) * self._alike)).nonzero()
         toll = self._toll(job, rows, idle, job.seconds[pick])
         price, own = job.cost[rows] * (1 + np.minimum(toll - toll.min(), MOST_TOLL)), rows.searchsorted(pick)
         if len(better := np.flatnonzero((toll < toll[own]) & (price <= price[own] * self._alike))):

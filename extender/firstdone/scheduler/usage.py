@@ -11,7 +11,7 @@ import numpy as np
 from firstdone.estimate.arrays import Floats, Ints, Mask, grown
 from firstdone.estimate.learned.lengths import JobKind, Length, Lengths, Rung, faded
 from firstdone.scheduler.capacity import Capacity, remaining, remaining_by_guess
-from firstdone.scheduler.pods import Requests, RunningPod
+from firstdone.scheduler.pods import Nodes, Requests, RunningPod, unpacked
 
 # Every real node has these, so one from a hand-written file that omits them has plenty.
 _UNIVERSAL = ("cpu", "memory", "pods", "ephemeral-storage")
@@ -21,6 +21,7 @@ _ROUNDING = 1e-6
 NEWS_S = 2.0
 
 _OFFERED, _HELD, _LASTING = range(3)
+_MOST_PLACES = 64
 _NOTHING = np.zeros(0)
 
 
@@ -45,11 +46,13 @@ class Usage:
         self._loading: dict[Hashable, RunningPod] = {}
         self._loaders: Floats = np.zeros(0)
         self._first_loaded = math.inf
+        self._places: dict[Hashable, tuple[Mask, int]] = {}
 
     def copy(self) -> Self:
         other = copy.copy(self)
         other.lengths, other._priorities = self.lengths.copy(), self._priorities.copy()
-        other.running, other._teams, other._loading = map(dict, (self.running, self._teams, self._loading))  # type: ignore[arg-type]
+        other.running, other._loading = dict(self.running), dict(self._loading)
+        other._teams, other._places = dict(self._teams), dict(self._places)
         other._amounts, other._by_priority, other._last_ending, other._ready = copy.deepcopy(
             (self._amounts, self._by_priority, self._last_ending, self._ready)
         )
@@ -59,7 +62,7 @@ class Usage:
         return other
 
     def offer(self, row: int, allocatable: Mapping[str, float], *, ready: bool = True) -> None:
-        self.size = max(self.size, row + 1)
+        self.size, self._places = max(self.size, row + 1), {}
         self._ready = grown(self._ready, row, True)
         if self._ready[row] != ready:
             self._ready[row] = ready
@@ -140,6 +143,15 @@ class Usage:
         counts = [(self.free(name, later=later) + _ROUNDING) / amount for name, amount in requests if amount]
         places: Ints = np.maximum(np.min(counts, axis=0), 0).astype(np.intp)
         return places
+
+    def places_among(self, reach: Nodes | None, resource: str, gpus: int) -> tuple[Mask, int]:
+        """Those nodes, or all that are large enough, and how many such pods they would hold if empty."""
+        if (key := (reach, resource, gpus)) not in self._places:
+            offered = self.offered(resource)
+            nodes = offered >= gpus if reach is None else unpacked(reach, self.size)
+            self._places = self._places if len(self._places) < _MOST_PLACES else {}
+            self._places[key] = nodes, int((offered[nodes] // gpus).sum())
+        return self._places[key]
 
     def places_on(self, row: int, requests: Requests) -> int:
         """The same for one node."""

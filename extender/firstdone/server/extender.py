@@ -22,6 +22,7 @@ from firstdone.scheduler.candidates import favoured, node_costs
 from firstdone.scheduler.decide import Decision, decide
 from firstdone.scheduler.holds import next_limit
 from firstdone.scheduler.pods import PendingPod
+from firstdone.scheduler.reasons import Hold
 from firstdone.scheduler.scores import TOP_SCORE, scores
 from firstdone.scheduler.settings import Mode
 from firstdone.scheduler.snapshot import Snapshot
@@ -150,36 +151,28 @@ class Extender:
 
     def _note(self, cycle: Cycle, decision: Decision, *, keep_reason: bool) -> str | None:
         """Tells the queue and the metrics of the answer. Returns the reason for a hold."""
-        pod, offered, now, queue, hold = (
-            cycle.pod,
-            cycle.offer.offered,
-            cycle.began,
-            self.queue,
-            decision.hold,
-        )
+        pod, offered, now = cycle.pod, cycle.offer.offered, cycle.began
+        queue, (passed, hold, _) = self.queue, decision
         if is_scored(self.cache, pod) or pod.work:
-            awaited = (
-                (hold.awaited, hold.wait)
-                if hold and hold.awaited is not None and hold.wait < np.inf
-                else None
-            )
-            self.metrics.decisions.record(
-                pod, cycle.estimates, cycle.costs, offered, self.cache, now, awaited
-            )
+            self._record_scores(cycle, hold)
         if hold is None:
             if queue:
-                row = (
-                    int(np.where(decision.passed, cycle.costs, np.inf).argmin())
-                    if decision.passed.any()
-                    else None
-                )
-                queue.answered(pod, offered, decision.passed, row, now)
+                best = int(np.where(passed, cycle.costs, np.inf).argmin()) if passed.any() else None
+                queue.answered(pod, offered, passed, best, now)
             return None
         words = partial(describe_hold, hold, self.cache.fleet.nodes)
         if queue is None:
             return words()
         queue.held(pod, offered, next_limit(cycle.snapshot, cycle.entry, now), now)
         return queue.steady_reason(pod, words, now, keep=keep_reason)
+
+    def _record_scores(self, cycle: Cycle, hold: Hold | None = None) -> None:
+        awaited = None
+        if hold and hold.awaited is not None and hold.wait < np.inf:
+            awaited = hold.awaited, hold.wait
+        self.metrics.decisions.record(
+            cycle.pod, cycle.estimates, cycle.costs, cycle.offer.offered, self.cache, cycle.began, awaited
+        )
 
     def _changing_hands(self, cycle: Cycle, decision: Decision) -> Mask | None:
         """For a held pod that has been refused before: the nodes that have just come free for another."""
@@ -198,9 +191,7 @@ class Extender:
         else:
             cycle = Cycle(call, self.cache, self._directory(), now)
             if cycle.pod.work:
-                self.metrics.decisions.record(
-                    cycle.pod, cycle.estimates, cycle.costs, cycle.offer.offered, self.cache, now
-                )
+                self._record_scores(cycle)
         if self.mode is Mode.SHADOW or not is_scored(self.cache, cycle.pod) or not call.names:
             return None
 
@@ -252,5 +243,5 @@ def _read(source: PodObject, cache: Cache, now: float) -> Pod:
 
 
 def _knows_better(cycle: Cycle) -> bool:
-    """Whether a node with real figures is on offer, which outranks a node that the snapshot lacks."""
+    """Whether a node with real figures is on offer, which outranks a node that the cache lacks."""
     return bool((cycle.offer.offered & cycle.estimates.fits & ~cycle.estimates.unknown).any())
