@@ -40,6 +40,8 @@ def test_the_lab_gains_by_a_label_and_annotated_jobs_go_where_they_finish_first(
     assert demo.returncode == 0, demo.stderr
     teams = re.findall(r"^ +([a-z ]+?) +([\d.]+) s █* +([\d.]+) s █* +\d+% \w+ *$", demo.stdout, re.MULTILINE)
     assert [name for name, *_ in teams] == ["vision", "language", "speech", "robotics", "all jobs"]
+    # Kubernetes alone puts several jobs on the slow GPUs, which costs them far more than any handover.
+    assert float(teams[-1][2]) < float(teams[-1][1])
     words = " ".join(demo.stdout.split())
     assert re.search(r"Forecast: .*start.* It started on \w+ [\d.]+ s later", words)
     assert placements(demo.stdout)[:3] == [("rtx4090", "50.2"), ("miner", "1,057.2"), ("miner", "93.9")]

@@ -50,6 +50,7 @@ def run_jobs(api: DictApi, jobs: Sequence[Job]) -> Iterator[Run]:
 
     def after(seconds: float, action: Callable[..., object], *arguments: object) -> None:
         timers.append(timer := threading.Timer(seconds, action, arguments))
+        timer.daemon = True
         timer.start()
 
     def start(pod: Object, run: Run) -> None:

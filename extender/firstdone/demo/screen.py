@@ -91,9 +91,8 @@ class Screen:
         longest = max(each.total for each in expected if each.reason is None)
         table = Table.grid(padding=(0, 2))
         for each in (each for each in expected if not job.gpus or each.name != THIS_MACHINE):
-            name = Text(
-                f"{'→' if each.name == node else ' '} {each.name:<12}", "bold" if each.name == node else ""
-            )
+            arrow, style = ("→", "bold") if each.name == node else (" ", "")
+            name = Text(f"{arrow} {each.name:<12}", style)
             if each.reason is None:
                 table.add_row(name, _bar(each, longest) + _figures(each, style=name.style))
             else:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import msgspec
 import yaml
@@ -88,7 +89,7 @@ def _clear_lab(api: DictApi) -> None:
 
 
 def _first_forecasts(api: DictApi, *, until: Callable[[], bool]) -> dict[str, tuple[float, str]]:
-    """By pod: when it was made, and its words. A later one takes its place."""
+    """By pod: when it was made, and its words. They are caught meanwhile, since later ones replace them."""
     first: dict[str, tuple[float, str]] = {}
     while not until():
         for event in api.list("Event", fields=f"reason={notice.REASON}"):
@@ -108,17 +109,16 @@ def _place(screen: Screen, api: DictApi, example: Example) -> None:
         seconds = read_record(ahead["metadata"]["annotations"][keys.ESTIMATE]).total_s
         time.sleep(max(started + seconds - time.time(), 0))
         kubelet.finish(api, ahead, started)
-    message = _event(api, example.name, "Estimated")
+    message = _estimated_event(api, example.name)
     screen.placement(example, expected, api.get("Pod", example.name)["spec"]["nodeName"], message)
     kubelet.finish(api, pod, time.time())
 
 
 def _bind(api: DictApi, example: Example) -> Object:
     api.create(example.pod())
-    wait_until(
-        lambda: keys.ESTIMATE in api.get("Pod", example.name)["metadata"]["annotations"], "an estimate"
-    )
-    return api.get("Pod", example.name)
+    read = partial(api.get, "Pod", example.name)
+    wait_until(lambda: keys.ESTIMATE in read()["metadata"]["annotations"], f"the estimate of {example.name}")
+    return read()
 
 
 def _expected(api: DictApi, example: Example) -> list[NodeResult]:
@@ -128,12 +128,10 @@ def _expected(api: DictApi, example: Example) -> list[NodeResult]:
     return explain(contents.build_cache(objects, Settings(), now), pod, now).nodes
 
 
-def _event(api: DictApi, pod: str, reason: str) -> str:
-    """The first with that reason."""
-    fields = f"involvedObject.name={pod},reason={reason}"
-    return str(
-        wait_until(lambda: api.list("Event", fields=fields), f"the {reason} Event on {pod}")[0]["message"]
-    )
+def _estimated_event(api: DictApi, pod: str) -> str:
+    fields = f"involvedObject.name={pod},reason=Estimated"
+    first, *_ = wait_until(lambda: api.list("Event", fields=fields), f"the Event on {pod}")
+    return str(first["message"])
 
 
 def _keep(screen: Screen, plane: ControlPlane) -> None:
