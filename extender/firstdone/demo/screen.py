@@ -12,7 +12,7 @@ from rich.text import Text
 
 from firstdone.demo.dict_api import Object
 from firstdone.demo.lab import Run, mean_completion
-from firstdone.demo.scenario import LAB_CARDS, TEAMS, THIS_MACHINE, Example
+from firstdone.demo.scenario import GPU_JOBS, LAB_CARDS, TEAMS, THIS_MACHINE, Example
 from firstdone.estimate.seconds import Source
 from firstdone.explain.node_results import NodeResult
 from firstdone.formats.profile import Figure
@@ -98,7 +98,9 @@ class Screen:
             else:
                 table.add_row(name, Text(f"out: {each.reason}", "dim"))
         self._indented(table)
-        self.event("Event", message)
+        # For the others it would only repeat the bars.
+        if job is GPU_JOBS[0] or job.behind:
+            self.event("Event", message)
 
     def invitation(self, *, kubeconfig: Path, programs: Path, pod_file: Path) -> None:
         self._heading(Text("The cluster is yours until Ctrl-C. In another terminal:", "bold"))
