@@ -10,7 +10,10 @@ import yaml
 from typer.testing import CliRunner
 
 from firstdone.cli.main import app
+from firstdone.controller.account import describe_length
+from firstdone.explain.node_results import explain as explanation
 from tests.builders import (
+    NOW,
     annotations,
     bound,
     claim,
@@ -21,9 +24,10 @@ from tests.builders import (
     priority_class,
     rtx4090,
     running,
+    snapshot_of,
     storage_class,
 )
-from tests.scheduler.asking import FAST, SLOW
+from tests.scheduler.asking import FAST, SLOW, parsed
 
 FLEET = [rtx4090(), miner()]
 FLAGS = ["--model", "9b", "--model-size", "20Gi", "--tokens", "5k"]
@@ -193,6 +197,16 @@ class TestWithNoAnnotations:
         found = json.loads(explain("-o", "json", fleet=self.CARDS, manifest=pod()).stdout)
         assert found["passed"] == ["h"] and "fastest free GPU" in found["verdict"]
         assert {value for each in found["nodes"] for key, value in each.items() if key[-2:] == "_s"} == {None}
+
+    def test_the_rung_of_a_guess_is_named(self):
+        cache = snapshot_of(*self.CARDS)
+        ran = parsed(pod(on="h", container={"command": ["python", "train.py", "--seed", "1"]}))
+        for _ in range(3):
+            cache.usage.lengths.learn(cache.past_job(ran, seconds=600, ended=NOW, succeeded=True))
+        for program, rung in (("train.py", "family"), ("other.py", "namespace")):
+            found = explanation(cache, parsed(pod(container={"command": ["python", program]})), NOW)
+            assert (found.rung, found.nodes[0].total) == (rung, pytest.approx(600))
+            assert rung in describe_length(found.length)
 
     def test_a_server_may_go_anywhere_and_no_node_is_favoured(self, explain):
         server = pod(spec={"restartPolicy": "Always"}, container={"command": ["vllm", "serve", "org/m-1b"]})

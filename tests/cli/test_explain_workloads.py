@@ -125,6 +125,12 @@ def test_a_pod_behind_one_of_unknown_length_is_told_from_one_that_no_node_can_ta
     assert explain("--tokens=20k", "--gpus=2", fleet=fleet).verdict == "No node can take it."
 
 
+def test_a_wait_that_its_max_wait_rules_out_is_not_called_uncertain(explain):
+    fleet = FAST, SLOW, owner(tokens="200k")
+    verdict = explain("--tokens=20k", "--max-wait=5m", fleet=fleet).verdict
+    assert verdict == "Goes to slow. It does not wait for fast: it may be held for only 5 min."
+
+
 def test_the_running_extenders_flags_are_used_unless_one_is_given(explain):
     fleet = *BUSY, SETTINGS.document(settings_text(Settings(mode=Mode.SHADOW, max_wait=0), NOW))
     found = explain("--tokens=20k", fleet=fleet)

@@ -17,7 +17,7 @@ from firstdone.kube import keys
 from firstdone.workload.pod import Pod
 from tests.builders import pod
 from tests.control_plane.busy import fast, owner, slow
-from tests.control_plane.observing import add_all, metric
+from tests.control_plane.observing import add_all, event_of, metric
 
 
 def tenant_of(plane, namespace):
@@ -48,21 +48,25 @@ def as_json(kubeconfig, *words):
 
 def test_a_tenant_sees_a_forecast_that_is_kept_current_and_costs_no_retry(plane, api, start_firstdone):
     tenant, extender = tenant_of(plane, "vision"), start_firstdone()
-    add_all(api, extender, fast(), slow(decode_speed="1"), owner(tokens=None, duration="1h"))
+    add_all(api, extender, fast(), slow(decode_speed="1"), owner(tokens=None, duration="1s"))
     # It is held beside a free GPU, so each try of kube-scheduler's reaches filter.
     api.create(pod(tokens="200k", meta={"namespace": "vision"}))
 
-    def event_saying(words):
+    def event(*, written=1, saying=""):
         events = api.list("Event", namespace="vision", fields="reason=Forecast")
-        return next((each for each in events if words in each["message"]), None)
+        return next((each for each in events if each["count"] >= written and saying in each["message"]), None)
 
     def tries():
-        return metric(extender, "firstdone_request_duration_seconds_count", verb="filter")
+        version = api.get("Pod", "job", namespace="vision")["metadata"]["resourceVersion"]
+        return version, metric(extender, "firstdone_request_duration_seconds_count", verb="filter")
 
-    first = wait_until(lambda: event_saying("should start on fast in about 60 min"), "a forecast")
-    before = tries(), api.get("Pod", "job", namespace="vision")["metadata"]["resourceVersion"]
+    # The pod ahead overruns, so the forecast moves although no object changes.
+    assert "run past its firstdone.dev/duration" in event_of(api, "owner", "Overrun")["message"]
+    first, before = wait_until(event, "a forecast"), tries()
+    wait_until(lambda: event(written=first["count"] + 1), "the forecast to move")
+    assert tries() == before
     api.patch("Pod", "owner", {"metadata": {"annotations": {"firstdone.dev/duration": "3h"}}})
-    moved = wait_until(lambda: event_saying("in about 3 h"), "the forecast to move")
+    moved = wait_until(lambda: event(saying="should start on fast in about 3 h"), "the forecast to follow")
     assert moved["metadata"]["uid"] == first["metadata"]["uid"] and "owner" not in str(moved)
     assert "number 1 in the queue" in plane.kubectl("describe", "pod", "job", "--namespace=vision")
 
@@ -80,7 +84,6 @@ def test_a_tenant_sees_a_forecast_that_is_kept_current_and_costs_no_retry(plane,
     for words in (["queue", "-A"], ["queue", "-n", "default"], ["explain", "job", "--tokens=1k"]):
         refused = run(tenant, *words)
         assert (refused.exit_code, refused.stderr.count("\n")) == (1, 1) and "right to list" in refused.stderr
-    assert (tries(), api.get("Pod", "job", namespace="vision")["metadata"]["resourceVersion"]) == before
 
 
 def test_an_administrator_has_the_ends_that_only_logs_tell_and_a_garbled_event_is_passed_over(plane, api):
@@ -89,7 +92,9 @@ def test_an_administrator_has_the_ends_that_only_logs_tell_and_a_garbled_event_i
     end = When(now + 600, now + 500, now + 700)
     notice = Notice(made=now, state=PodState.RUNNING, gpus=1, bound=True, end=end, progress="moving")
     for name, text in (("read", msgspec.json.encode(notice).decode()), ("garbled", '{"made": 1e999')):
-        made = Pod(uid=api.create(pod(name, on="fast"))["metadata"]["uid"], name=name)
+        made = Pod(
+            uid=api.create(pod(name, on="fast", container={"image": name}))["metadata"]["uid"], name=name
+        )
         write = standing_event(
             made, reason="Forecast", message="", now=now, annotations={keys.FORECAST: text}
         )

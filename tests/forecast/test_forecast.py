@@ -2,10 +2,13 @@
 
 import pytest
 
+from firstdone.forecast.forecast import Forecast
+from firstdone.forecast.rows import timetable_of
 from firstdone.scheduler import play
 from firstdone.scheduler.settings import Mode
+from firstdone.scheduler.snapshot import Start
 from tests import claims
-from tests.builders import NOW, job, mounting, node, owned_by, pod, running, timestamp
+from tests.builders import GPU, NOW, job, mounting, node, owned_by, pod, running, snapshot_of, timestamp
 from tests.forecast.clusters import busy_cluster, forecast_of, rows
 from tests.scheduler.asking import BUSY, FAST, SLOW, owner
 
@@ -174,6 +177,35 @@ def test_another_schedulers_pod_is_not_stuck_for_a_resource_that_only_it_knows()
     sliced = {"resources": {"limits": {"nvidia.com/gpu": "1", "nvidia.com/gpumem": "3000"}}}
     found = rows(FAST, pod(container=sliced), pod("theirs", container=sliced, spec={"schedulerName": "hami"}))
     assert (found["job"].state, found["theirs"].state) == ("stuck", "unplanned")
+
+
+class TestRanges:
+    def test_a_start_is_as_unsure_as_the_end_before_it(self):
+        found = rows(FAST, owner(tokens=None, duration="10h"), pod(duration="1m"))
+        assert found["job"].start_range == pytest.approx(found["owner"].finish_range, rel=0.001)
+        assert found["owner"].finish_range[0] < found["owner"].finish < found["owner"].finish_range[1]
+
+    @staticmethod
+    def waiting(prepare):
+        cache = snapshot_of(FAST, owner(tokens=None, duration="1h"), pod(duration="5h"))
+        prepare(cache)
+        return timetable_of(Forecast(cache, NOW)).pending[0]
+
+    def test_a_stream_of_short_jobs_puts_off_only_the_latest_start(self):
+        def stream(cache):
+            for at in range(int(NOW) - 36_000, int(NOW), 1200):
+                cache.starts.add(Start(at, 0, at, 600.0, "other", GPU, 1, None))
+
+        quiet, busy = self.waiting(lambda cache: None), self.waiting(stream)
+        assert (busy.start, busy.start_range[0]) == (quiet.start, quiet.start_range[0])
+        assert quiet.start_range[1] < 1.2 * quiet.start and busy.start_range[1] > 2 * busy.start
+
+    def test_a_team_whose_durations_have_been_far_out_gets_wider_ones(self):
+        def sloppy(cache):
+            cache.usage.lengths.declared["default"] = ((100.0, 200.0), (100.0, 50.0)) * 2
+
+        exact, wide = self.waiting(lambda cache: None), self.waiting(sloppy)
+        assert wide.finish == exact.finish and wide.finish_range[1] > 1.5 * exact.finish_range[1]
 
 
 def test_a_late_pod_and_one_on_a_dead_node_say_so():

@@ -37,7 +37,7 @@ PATIENCE_S = 2.0
 MOMENT_S, REST = 0.2, 10
 # For the Events it rests longer, by its CPU time, so that a busy machine does not hold them up too. It is
 # made this often even if nothing changes, since time passes.
-BACKGROUND_REST, REFRESH_S = 20, 10.0
+BACKGROUND_REST, REFRESH_S = 20, 3.0
 # A queue that is deeper than this waits, for a while, until the scheduler has not called for a moment.
 DEEP, LONGEST_DEFERRAL_S = 200, 60.0
 # The `order` label. The second is what `score` mode does: each pod in turn takes the fastest free node.

@@ -247,6 +247,8 @@ class _Question:
         if not best.wait:
             return f"{text}. It leaves {best.name} to jobs that need it more."
         why = unplanned.text if unplanned else "the gain is too uncertain"
+        if not unplanned and best.wait > (left := hold_until(self._snapshot, self._entry) - self._now):
+            why = f"it may be held for only {duration(left)}"
         return f"{text}. It does not wait for {best.name}: {why}."
 
     def _steering(self, passed: list[str]) -> str:

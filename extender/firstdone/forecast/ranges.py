@@ -106,7 +106,8 @@ class _Newcomers:
     """Jobs will go on coming as they lately have, and the smaller ones will pass a pod that waits."""
 
     def __init__(self, snapshot: Snapshot, now: float, resource: str) -> None:
-        seen = [e for e in snapshot.starts.latest if e.resource == resource and e.seconds < math.inf]
+        # Those that still run may all have come at once, and show no rate.
+        seen = [e for e in snapshot.starts.latest if e.resource == resource and e.at + e.seconds < now]
         self._span = now - min((each.created for each in seen), default=now)
         self._sizes = np.sort([each.seconds * each.gpus for each in seen])
         # The seconds for which each would put the queue off, summed from the smallest up.

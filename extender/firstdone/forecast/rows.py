@@ -27,7 +27,7 @@ from firstdone.workload.pod import Pod
 
 _GUESSES = {
     Rung.FAMILY: "its family (same image and program)",
-    Rung.NAMESPACE: "its namespace's recent jobs of that width",
+    Rung.NAMESPACE: "its namespace's recent jobs",
     Rung.CLUSTER: "the cluster's recent jobs",
 }
 _BY_DEADLINE = "it ends by its deadline at the latest"
