@@ -107,7 +107,7 @@ def _work(explanation: Explanation) -> str:
         return f"{gpus}, and no length to go by"
     if work.duration or any("run" in result.terms for result in explanation.nodes):
         times = [f"{duration(time)} on {gpu or 'any GPU'}" for gpu, time in work.duration]
-        return ", ".join(filter(None, [work.series and f"series {work.series}", *times, gpus]))
+        return ", ".join(filter(None, [work.series and f"a run of {work.series}", *times, gpus]))
     parts = [
         work.model,
         f"{work.model_size / 2**30:.3g} GiB of weights" if work.model_size else "no size given",
