@@ -11,7 +11,11 @@ from typing import NamedTuple
 from firstdone.demo import kubelet
 from firstdone.demo.dict_api import DictApi, Object, path
 from firstdone.demo.patience import PATIENCE_S
+from firstdone.kube.client import ApiError
 from firstdone.kube.keys import GPU_RESOURCE
+
+# A sweep's hundred connections, all opened at once, would time out.
+_CALLS_AT_ONCE = 3
 
 
 class Job(NamedTuple):
@@ -46,10 +50,17 @@ class Run(NamedTuple):
 def run_jobs(api: DictApi, jobs: Sequence[Job]) -> Iterator[Run]:
     """Submit each at its time, and end it when it has run. Yields each as it starts, until all have ended."""
     began, unbound, unfinished = time.time(), {job.name: job for job in jobs}, {job.name for job in jobs}
-    timers: list[threading.Timer] = []
+    timers, failures, few = list[threading.Timer](), list[ApiError](), threading.Semaphore(_CALLS_AT_ONCE)
+
+    def call(action: Callable[..., object], *arguments: object) -> None:
+        try:
+            with few:
+                action(*arguments)
+        except ApiError as error:
+            failures.append(error)
 
     def after(seconds: float, action: Callable[..., object], *arguments: object) -> None:
-        timers.append(timer := threading.Timer(seconds, action, arguments))
+        timers.append(timer := threading.Timer(seconds, call, (action, *arguments)))
         timer.daemon = True
         timer.start()
 
@@ -73,6 +84,8 @@ def run_jobs(api: DictApi, jobs: Sequence[Job]) -> Iterator[Run]:
                 yield run
             elif pod["status"]["phase"] in ("Succeeded", "Failed"):
                 unfinished.discard(name)
+            if failures:
+                raise failures[0]
             if not unfinished:
                 return
     finally:
