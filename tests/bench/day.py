@@ -3,9 +3,9 @@
     python -m tests.bench.day [usual|flood] [SEED]
     python -m tests.bench.day simulated [DAYS]
 
-Three like clusters get the same manifests at the same moments: one has only the stock scheduler, one has
-firstdone and labelled namespaces, and in the third firstdone may also read the pods' logs. They share no API
-server, so that firstdone learns nothing from the others' pods, and it begins the day knowing nothing.
+Like clusters get the same manifests at the same moments: one has only the stock scheduler, and one has
+firstdone and labelled namespaces. On a usual day, firstdone may also read the pods' logs in a third. They
+share no API server, so firstdone learns nothing from the others' pods. It begins the day knowing nothing.
 A day takes about four minutes. It exits 1 if firstdone gains nothing, or its extender logs an error.
 The jobs are those of `lab_day`. Here a handover of 0.2 s costs what a minute would in a real day, and a team
 may have only 20 jobs. So `simulated` gives many such days to `firstdone simulate`, which has no handovers.
@@ -91,7 +91,7 @@ def serving_logs(plane, runs):
 
 
 class Cluster:
-    """One of the three, ready for its first job."""
+    """Ready for its first job."""
 
     def __init__(self, name, stack):
         self.name, self.runs, self.extender = name, {}, None
@@ -239,7 +239,7 @@ def main(kind="usual", *arguments):
 def real(flood, seed=0):
     jobs = make_day(int(seed), flood=flood, hour_s=HOUR_S)
     with ExitStack() as stack:
-        clusters = [Cluster(name, stack) for name in (STOCK, PLAIN, LOGGED)]
+        clusters = [Cluster(name, stack) for name in ((STOCK, PLAIN) if flood else (STOCK, PLAIN, LOGGED))]
         pool = stack.enter_context(ThreadPoolExecutor(len(clusters)))
         list(pool.map(lambda cluster: cluster.run(jobs), clusters))
         least = show_gains(clusters)
