@@ -72,9 +72,10 @@ def test_a_pod_is_not_held_while_one_of_lower_priority_could_take_its_gpu(
     assert evicted(api) == []
 
 
-def try_again(api, name):
-    """As the scheduler does by itself within a minute."""
-    api.patch("Pod", name, {"metadata": {"annotations": {"example.com/tried": str(time.time())}}})
+def try_again(api):
+    """Any pod's end brings the scheduler's next try forward."""
+    api.create(running("passer-by", "slow", gpus=0, spec=HIGH))
+    api.delete("Pod", "passer-by")
 
 
 @pytest.mark.parametrize("scene", ["no extender", "the hold runs out", "it dies", "it restarts"])
@@ -99,7 +100,7 @@ def test_a_hold_evicts_nobody_just_as_the_stock_scheduler(api, start_firstdone, 
             extender.child.stop()
         case "it restarts":
             extender.child.restart()
-    try_again(api, "high")
+    try_again(api)
     assert (node_of(api, "high", **SOON), evicted(api)) == ("slow", [])
     refusal_of(api, "low", "Insufficient")
 
@@ -108,7 +109,7 @@ def test_another_schedulers_first_pod_is_spared_even_after_a_restart_and_then_no
     def is_spared():
         calls = partial(metric, busy_fast, "firstdone_request_duration_seconds_count", verb="preempt")
         before = calls()
-        try_again(api, "patient")
+        try_again(api)
         wait_until(lambda: calls() > before, "the scheduler to look for a victim", **SOON)
         return refusal_of(api, "patient", "no candidate node for preemption") and evicted(api) == []
 
