@@ -125,7 +125,7 @@ def test_a_gpu_that_changes_hands_leaves_the_other_pods_reasons_as_they_were():
 
     live.now += REASON_LIFE_S
     after = live.reply("later", ["fast", "slow"], **refused)
-    assert "goes to a pod that is ahead" in after["FailedAndUnresolvableNodes"]["fast"]
+    assert "a pod that is ahead" in after["FailedAndUnresolvableNodes"]["fast"]
 
 
 def test_a_held_pod_is_woken_once_when_its_gpu_is_free_and_written_off_if_it_does_not_come():

@@ -7,7 +7,7 @@ from pytest import approx
 
 from firstdone.cache.pending import held_until
 from tests.builders import NOW, pod, running, snapshot_of
-from tests.scheduler.asking import FAST, SLOW, explained, owner, parsed, waits
+from tests.scheduler.asking import BUSY, FAST, SLOW, explained, owner, parsed, waits
 
 HOUR, DAY = 3600, 86_400
 NIGHTLY = (
@@ -38,6 +38,12 @@ ADMITTED = {"meta": {"labels": {"kueue.x-k8s.io/podset": "main"}}}
 def test_auto_follows_its_own_length_within_a_deadline_and_a_period(run, default, options, seconds):
     cache = snapshot_of(FAST, *NIGHTLY, max_wait=default)
     assert held_until(cache, parsed(pod(duration=f"{run}s", **options)), NOW) - NOW == approx(seconds)
+
+
+@pytest.mark.parametrize("label", ["kubernetes_pod_operator", "hub.jupyter.org/username"])
+def test_a_pod_whose_maker_soon_gives_up_is_held_only_if_it_asks(label):
+    meta = {"labels": {label: "True"}}
+    assert [explained(*BUSY, meta=meta, max_wait=limit).passed for limit in (None, "1m")] == [["slow"], []]
 
 
 def test_a_long_job_waits_for_days():

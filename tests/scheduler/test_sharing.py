@@ -1,5 +1,6 @@
 """Teams, jobs that say nothing, and scarce GPUs, on virtual time."""
 
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -41,6 +42,15 @@ def test_a_team_with_no_gpu_takes_the_next_one_whatever_a_flood_says(words):
     flood = [job(f"trial-{n}", 0, 10 * MINUTE + n, namespace="sweep", **words) for n in range(40)]
     mine = job("mine", 15 * MINUTE, 3 * HOUR, namespace="thesis", says=words.get("says", 1) and 1)
     assert waited(runs_of(FOUR, [*flood, mine])["mine"]) < 6 * MINUTE
+
+
+@pytest.mark.parametrize("shape", [{"gpus": 4}, {"gpus": 2, "pods": 2}], ids=["wide", "a gang"])
+def test_its_job_gathers_the_next_ones_if_it_needs_several(shape):
+    flood = [job(f"trial-{n}", 0, 10 * MINUTE + n, namespace="sweep") for n in range(60)]
+    mine = replace(
+        job("mine", 15 * MINUTE, 3 * HOUR, namespace="thesis", gpus=shape["gpus"]), pods=shape.get("pods", 1)
+    )
+    assert waited(runs_of(FOUR, [*flood, mine])["mine"]) < 16 * MINUTE
 
 
 @pytest.mark.parametrize(("share", "part"), [(1, 1 / 2), (3, 3 / 4)])

@@ -73,6 +73,8 @@ class Cache:
         self.shares: dict[Key, float] = {}
         # Changes whenever the plan might.
         self.revision = 0
+        # Counts the gangs whose first member filter has let through.
+        self.gangs_begun = 0
         # The pods that have a series, and the CronJob of each. Its Job may be deleted as soon as it ends.
         self.repeating: dict[str, str | None] = {}
         self._large_enough: dict[Hashable, Mask] = {}
@@ -251,6 +253,8 @@ class Cache:
     def reserve(self, pod: Pod, row: int, now: float) -> None:
         """Count a pending pod as running there, until the watch tells of its binding or it is released."""
         self._occupancy.remove(pod.uid)
+        if pod.gang and not any(each.uid in self.occupants for each in self.members.of(pod.gang.key)):
+            self.gangs_begun += 1
         self._occupy(self._placed(pod, self.fleet.nodes[row].name, now, now), now)
 
     def release(self, uid: str) -> None:
@@ -266,8 +270,13 @@ class Cache:
     def review(self, now: float) -> None:
         """For all such pods. One that says how far it has come also tells the length of its family."""
         foreseen: dict[Group, tuple[float, ...]] = {}
+        reviewed: set[str] = set()
         for uid in {*self._occupancy.changing, *self.progress.uids} & self.occupants.keys():
-            self.progressed(uid, now)
+            # One member's review is that of its whole gang.
+            gang = self.gang_of(self.occupants[uid].pod)
+            if (key := gang.key if gang and gang.size else uid) not in reviewed:
+                reviewed.add(key)
+                self.progressed(uid, now)
             each = self.occupants[uid]
             if each.progress and each.timing and each.kind.basis is Rung.NONE and 0 < each.seconds < math.inf:
                 length = float(f"{each.seconds / each.timing.total:.2g}")

@@ -6,13 +6,14 @@ from firstdone.cache.cache import Cache
 from firstdone.cache.occupant import is_server
 from firstdone.kube.keys import PREFIX
 from firstdone.scheduler.reasons import Cause, Reason
+from firstdone.scheduler.settings import DEADLINE_SHARE
 from firstdone.workload.pod import Pod
 
-# With no `max-wait` of its own, a pod is held for at most this share of its deadline, and under `auto`
-# of its CronJob's period.
-DEADLINE_SHARE = 0.1
 # A third of the time in which Kueue, by default, wants the pods that it admitted to be ready.
 KUEUE_WAIT_S = 600.0
+# The labels, or their beginnings, of pods whose makers give up on them after a minute or two of Pending:
+# Airflow, JupyterHub, GitLab's runner and Prefect.
+_IMPATIENT = ("kubernetes_pod_operator", "hub.jupyter.org/", "job.runner.gitlab.com/", "prefect.io/")
 
 _UNTRACKED = {Cause.POD_AFFINITY: "rules about other pods", Cause.HOST_PORT: "a host port"}
 _NO_LENGTH = "and too few jobs like it have finished"
@@ -68,10 +69,12 @@ def is_scored(cache: Cache, pod: Pod) -> bool:
 
 
 def due(cache: Cache, pod: Pod) -> float:
-    """When any more waiting could cost it a deadline, its next run, or its admission by Kueue."""
+    """When any more waiting could cost it a deadline, its next run, or its place with whatever made it."""
     if pod.work and pod.work.max_wait is not None:
         return math.inf
-    job, limits = cache.job_of(pod), [pod.created + (pod.deadline or math.inf) * DEADLINE_SHARE]
+    if any(label.startswith(_IMPATIENT) for label in pod.scheduling.labels):
+        return -math.inf
+    job, limits = cache.job_of(pod), [math.inf]
     admitted = pod.scheduling.admitted or pod.created
     if pod.scheduling.kueue:
         limits.append(admitted + KUEUE_WAIT_S)

@@ -46,7 +46,7 @@ def pending_pod(cache: Cache, pod: Pod, now: float, offered: Mask | None = None)
 def snapshot_around(cache: Cache, pod: Pod, now: float) -> Snapshot:
     """The cache itself, uncopied, with only the pending pods that bear on holding this one."""
     rivals = islice(_rivals(cache, pod), MOST_RIVALS)
-    pending = {each.uid: _by_outline(cache, each, now, partial(_times, cache, each, now)) for each in rivals}
+    pending = {entry.key: entry for entry in (_roughly(cache, each, now) for each in rivals)}
     return Snapshot(
         settings=cache.settings,
         usage=cache.usage,
@@ -105,8 +105,7 @@ def why_unplanned(cache: Cache, pod: Pod, now: float) -> Reason | None:
     """None if the plan orders this pod by its length, and may hold it."""
     if reason := why_left_out(cache, pod):
         return reason
-    entry = _with_its_gang(cache, pod, _by_outline(cache, pod, now, partial(_times, cache, pod, now)))
-    return holds.why_unplanned(snapshot_around(cache, pod, now), entry, now)
+    return holds.why_unplanned(snapshot_around(cache, pod, now), _roughly(cache, pod, now), now)
 
 
 def held_until(cache: Cache, pod: Pod, now: float) -> float:
@@ -148,6 +147,11 @@ def _outlined(cache: Cache, pod: Pod, now: float, offered: Mask | None = None) -
     if pod.uid in cache.pending:
         cache.outlines[pod.uid] = outline
     return outline, times
+
+
+def _roughly(cache: Cache, pod: Pod, now: float) -> PendingPod:
+    """By an outline that may be a little old, which spares an estimate."""
+    return _with_its_gang(cache, pod, _by_outline(cache, pod, now, partial(_times, cache, pod, now)))
 
 
 def _times(cache: Cache, pod: Pod, now: float) -> RunTimes:
@@ -196,6 +200,7 @@ def _alone(cache: Cache, pod: Pod, outline: Outline, times: Callable[[], RunTime
         ends_by=min(job_ends, pod.ends_by or math.inf),
         held=state.first_held is not None and not state.stuck,
         idled=state.idled,
+        supposed_idled=state.supposed_idled,
         unoffered=packed(cache.fleet.named(state.unoffered)) if state.unoffered else b"",
         unsound=packed(np.logical_or.reduce(doubted)) if doubted else b"",
     )
@@ -236,6 +241,7 @@ def _with_its_gang(cache: Cache, pod: Pod, entry: PendingPod) -> PendingPod:
         slowest=float(seconds.max(initial=0)) if bound else None,
         held=any(each.first_held is not None for each in states),
         idled=max(each.idled for each in states),
+        supposed_idled=max(each.supposed_idled for each in states),
         unoffered=packed(cache.fleet.named(set().union(*(each.unoffered for each in states)))),
     )
 

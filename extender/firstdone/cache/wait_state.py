@@ -21,6 +21,8 @@ class WaitState:
     held_until: float = math.inf
     # Seconds spent waiting while a GPU that it could use stood idle.
     idled: float = 0.0
+    # The part of that which was only supposed, after a restart.
+    supposed_idled: float = 0.0
     # Nodes that had room for it and that kube-scheduler did not offer, for a reason that cannot be seen.
     unoffered: set[str] = field(default_factory=set)
     # It has left a free GPU untouched for so long that it is not expected to take any.

@@ -104,6 +104,7 @@ class Queue:
         if is_new and held_since:
             # From before a restart. All that time may have been spent beside an idle GPU.
             entry.state, entry.waited.idled = Held(), max(now - held_since, 0)
+            entry.waited.supposed_idled = entry.waited.idled
             entry.waited.held_until = held_until(self._cache, pod, now)
 
     def forget(self, uid: str) -> QueueEntry | None:

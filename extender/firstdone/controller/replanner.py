@@ -119,8 +119,11 @@ class Replanner:
                 self._revision = -1
         if cache.settings.mode is Mode.PLAN and self._revision != cache.revision and self._rest.is_over:
             with self._rest.timed():
-                self._revision = cache.revision
-                self._board.plans, self._board.can_plan = await self._plan(), True
+                self._revision, begun = cache.revision, cache.gangs_begun
+                plans = await self._plan()
+                # Otherwise it may give another gang the GPUs that the rest of that one needs.
+                if begun == cache.gangs_begun:
+                    self._board.plans, self._board.can_plan = plans, True
 
     async def _wake_due(self) -> None:
         if self._queue:

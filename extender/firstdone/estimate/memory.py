@@ -83,7 +83,7 @@ def _memory_doubts(
     if not work.gpus or not weights + cache:
         return None
     everywhere = _likely_room(work, cards)
-    room, largest = everywhere[rows], np.fmax.reduce(everywhere)
+    room, largest = everywhere[rows], np.fmax.reduce(everywhere, initial=np.nan)
     # A trainer with no room anywhere for more than its weights must be sharding or offloading.
     some = room < max(
         [weights + cache, *(each for each in _trainers_needs(work, weights) if each <= largest)]

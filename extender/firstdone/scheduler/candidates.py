@@ -7,7 +7,7 @@ import numpy as np
 
 from firstdone.estimate.arrays import Floats, Mask
 from firstdone.estimate.learned.lengths import Rung
-from firstdone.scheduler.holds import hold_until, may_hold
+from firstdone.scheduler.holds import hold_until, may_hold, turned_down
 from firstdone.scheduler.order import Place, Rank
 from firstdone.scheduler.pods import PendingPod
 from firstdone.scheduler.snapshot import Snapshot
@@ -131,6 +131,8 @@ def _choices(snapshot: Snapshot, pod: PendingPod, now: float, offered: Mask | No
 
     if offered is None:
         free, busy = snapshot.room_for(pod), snapshot.remembered(("busy", pod.requests), returning)
+        if pod.ours and (closed := turned_down(snapshot, pod)) is not None:
+            free = free & ~closed
     else:
         free, busy = offered, returning(usage.just_freed(now)) & ~offered
     if pod.unoffered:

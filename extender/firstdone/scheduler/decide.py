@@ -1,6 +1,7 @@
 """Where one pod may go now. Filter asks this for each pod, so it must be quick."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -135,7 +136,11 @@ def _for_a_member(snapshot: Snapshot, plan: Plan | None, job: Candidate, free: M
     """The first member goes only when a plan has GPUs for all. The rest follow, whatever happens."""
     pod, own = job.pod, plan.booked.get(job.key, ()) if plan else ()
     meant = next((each.row for each in own if each.starts and free[each.row]), None)
-    if meant is not None:
+    needed = Counter(each.row for each in own) if pod.slowest is None else {}
+    # The plan may be old: others may since have taken the room that it saw.
+    if meant is not None and all(
+        snapshot.usage.places_on(row, pod.requests) >= n for row, n in needed.items()
+    ):
         return Decision(np.arange(len(free)) == meant)
     # One that can never fit is let go by a limit of its own, which an autoscaler needs in order to see it.
     gives_up = plan and not own and not (job.may_idle(now) or job.yields) and now >= pod.complete_at

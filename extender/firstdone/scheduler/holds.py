@@ -12,6 +12,7 @@ import numpy as np
 from firstdone.estimate.arrays import Mask
 from firstdone.scheduler.pods import Evicts, PendingPod
 from firstdone.scheduler.reasons import Cause, Reason
+from firstdone.scheduler.settings import DEADLINE_SHARE
 from firstdone.scheduler.snapshot import Snapshot
 
 
@@ -25,7 +26,8 @@ def hold_until(snapshot: Snapshot, pod: PendingPod) -> float:
     length, limit = snapshot.length(pod), pod.max_wait
     if limit is None:
         run = pod.least * length.factor if length.is_known and pod.least < math.inf else None
-        limit = snapshot.settings.default_max_wait(run)
+        # Its own deadline runs only once it is bound, so past this it still gives way.
+        limit = min(snapshot.settings.default_max_wait(run), pod.deadline * DEADLINE_SHARE)
     return min(pod.created + limit, pod.due) if limit else -math.inf
 
 
@@ -56,7 +58,14 @@ def _why_it_could_evict(snapshot: Snapshot, pod: PendingPod) -> str | None:
     # They never ask us, so nothing could keep them from that GPU.
     if snapshot.foreign.get(pod.resource, pod.priority) < pod.priority:
         return "another scheduler's pods of lower priority could take the GPU that it turned down"
-    wanted = _wanted(snapshot, "below", pod, lambda other: other.priority < pod.priority)
+    # A gang cannot take the GPU without splitting, so there it is our pod of lower priority that waits.
+    waits = pod.size > 1
+    wanted = _wanted(
+        snapshot,
+        "below a gang" if waits else "below",
+        pod,
+        lambda other: other.priority < pod.priority and not (waits and other.ours),
+    )
     if wanted is not None and (wanted & snapshot.open_to(pod)).any():
         return "a pending pod of lower priority could take the GPU that it turned down"
     return None
@@ -79,14 +88,16 @@ def has_victim(snapshot: Snapshot, pod: PendingPod) -> bool:
 def turned_down(snapshot: Snapshot, pod: PendingPod) -> Mask | None:
     """The nodes that this pod must leave to a held one, which could otherwise evict it from them.
 
-    That one is held no more once it has a rival, so the wait lasts only until it has been woken.
+    That one is held no more once it has a rival, so the wait lasts only until it has been woken. For a gang
+    it lasts until the gang starts, so one that never will keeps nothing.
     """
-    return _wanted(
-        snapshot,
-        "above",
-        pod,
-        lambda other: other.priority > pod.priority and other.held and other.evicts is Evicts.ANYTHING,
-    )
+
+    def could_evict(other: PendingPod) -> bool:
+        if other.priority <= pod.priority or not other.held or other.evicts is not Evicts.ANYTHING:
+            return False
+        return snapshot.usage.places_among(other.reach, other.resource, other.gpus)[1] >= other.size
+
+    return _wanted(snapshot, "above", pod, could_evict)
 
 
 def _wanted(

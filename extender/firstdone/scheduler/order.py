@@ -108,11 +108,11 @@ class Order:
         self._tier = np.array([Tier.USUAL if pod.slowest is None else Tier.STRANDED for pod in pods])
         if len(self._teams) > 1:
             self._share_out(priority, team, holdable & (fair < np.inf), fair, scale)
-            has_idled = (
-                np.array([pod.idled * (pod.kind.basis is Rung.NONE) for pod in pods]) > IDLED_SHARE * run
-            )
+            idled = [(pod.idled - pod.supposed_idled) * (pod.kind.basis is Rung.NONE) for pod in pods]
+            has_idled = np.array(idled) > IDLED_SHARE * run
             self._promote(has_idled, Tier.IDLED)
-            self._overdue |= has_idled & (self._size > run)
+            # Neither is overtaken while it gathers: a backlog always gains more in all than one job loses.
+            self._overdue |= (has_idled | (self._tier == Tier.UNSERVED)) & (self._size > run)
         # Those that had nowhere to go come last, and ties go to the older and then to the earlier key.
         keys = np.array([pod.key for pod in pods]).argsort().argsort()
         columns = keys, self._created, self._own, self._length, self._tier, -priority, run == np.inf
@@ -195,6 +195,7 @@ class Order:
         started: dict[str, list[tuple[float, float]]] = {}
         for each in self._snapshot.starts.latest:
             started.setdefault(each.namespace, []).append((each.created, each.at))
+        unserved: list[tuple[int, float]] = []
         for name, number in self._teams.items():
             (pods,) = (holdable & (team == number)).nonzero()
             created, at = np.array(sorted([(-np.inf, -np.inf), *started.get(name, ())])).T
@@ -208,7 +209,17 @@ class Order:
                 if len(starved := peers[_is_overdue(waited, scale[peers])]):
                     self._promote(starved[:1], Tier.STARVED)
                 elif not self._in_use.get(name, (0, 0))[0]:
-                    self._promote(peers[:1], Tier.UNSERVED)
+                    unserved.append((peers[0], at.max()))
+        self._take_turns(priority, unserved)
+
+    def _take_turns(self, priority: Floats, unserved: Sequence[tuple[int, float]]) -> None:
+        """Of first pods and their teams' latest starts. A team served while another waited is not next."""
+        for pod, served in unserved:
+            if not any(
+                max(last, self._created[other]) < served and priority[other] == priority[pod]
+                for other, last in unserved
+            ):
+                self._promote(np.array([pod]), Tier.UNSERVED)
 
     def _promote(self, pods: Ints | Mask, tier: Tier) -> None:
         self._tier[pods] = np.minimum(self._tier[pods], tier)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from firstdone.estimate.arrays import Floats
+from firstdone.estimate.arrays import Floats, Ints
 from firstdone.scheduler.assignment import assign
 from firstdone.scheduler.bets import best_node, rather_than_wait, stake
 from firstdone.scheduler.candidates import Candidate, candidate
@@ -163,7 +163,7 @@ class _Draft:
 
     def _spread(self, job: Candidate) -> None:
         usage, timeline = self._snapshot.usage, self.timeline
-        now, later = (usage.places_for(job.pod.requests, later=each) for each in (False, True))
+        now, later = self._places(job), usage.places_for(job.pod.requests, later=True)
 
         def waits(gpus: int) -> Floats:
             """A node that has the GPUs and lacks the CPUs for them is not waited for, as for any pod."""
@@ -181,12 +181,17 @@ class _Draft:
                 self._book(job, row, None if at_once else spread.wait, job.occupies(spread.slowest))
 
     def _spread_at_once(self, job: Candidate) -> Spread | None:
-        places = self._snapshot.usage.places_for(job.pod.requests)
+        places = self._places(job)
 
         def waits(gpus: int) -> Floats:
             return np.where(self.timeline.open_to(job, gpus // job.gpus), 0.0, np.inf)
 
         return best_spread(job, places, waits, tie=self._tie)
+
+    def _places(self, job: Candidate) -> Ints:
+        """For its members, beside the jobs that start. The timeline counts only GPUs."""
+        starting = [(each.row, each.job.pod.requests) for each in self.bookings if each.starts]
+        return self._snapshot.usage.places_for(job.pod.requests, beside=starting)
 
     def _book(self, job: Candidate, row: int, wait: float | None, seconds: float) -> None:
         """With no `wait`, it starts."""

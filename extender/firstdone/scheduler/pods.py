@@ -100,6 +100,8 @@ class PendingPod:
     # It has been held, and for this long beside an idle GPU that it could use.
     held: bool = False
     idled: float = 0.0
+    # The part of that which rests on an annotation, and so buys no place.
+    supposed_idled: float = 0.0
     # Nodes that had room and were not offered; and those that would take it, but might not start it.
     unoffered: Nodes = b""
     unsound: Nodes = b""

@@ -10,6 +10,9 @@ from firstdone.workload.resources import is_gpu_resource
 AUTO = "auto"
 # `auto` is this many times the pod's own run, so no other pod can lengthen it, and at least an hour.
 AUTO_RUNS, LEAST_AUTO_WAIT_S = 36, 3600.0
+# With no `max-wait` of its own, a pod is held for at most this share of a deadline, and under `auto` of its
+# CronJob's period.
+DEADLINE_SHARE = 0.1
 
 
 class Mode(StrEnum):

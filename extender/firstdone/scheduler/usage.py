@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Self
 
 import numpy as np
@@ -138,9 +138,16 @@ class Usage:
             nodes &= self.has_room(resource, amount, later=later)
         return nodes
 
-    def places_for(self, requests: Requests, *, later: bool = False) -> Ints:
-        """How many such pods each node has room for."""
-        counts = [(self.free(name, later=later) + _ROUNDING) / amount for name, amount in requests if amount]
+    def places_for(
+        self, requests: Requests, *, later: bool = False, beside: Iterable[tuple[int, Requests]] = ()
+    ) -> Ints:
+        """How many such pods each node has room for, `beside` others that are about to start."""
+        free = {name: self.free(name, later=later) for name, _ in requests}
+        for row, others in beside:
+            for name, amount in others:
+                if name in free:
+                    free[name][row] -= amount
+        counts = [(free[name] + _ROUNDING) / amount for name, amount in requests if amount]
         places: Ints = np.maximum(np.min(counts, axis=0), 0).astype(np.intp)
         return places
 
