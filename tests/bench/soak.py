@@ -2,8 +2,8 @@
 
     python -m tests.bench.soak [SECONDS [SEED]]
 
-Kubernetes evicts by right when a pod finds no free GPU. An eviction is a hold's fault if its victim came to the GPU
-after the evicting pod had been held. It exits 1 on any such, or if a pod is never bound.
+Kubernetes evicts by right when a pod finds no free GPU. An eviction is a hold's fault if its victim came
+to the GPU after the evicting pod had been held. It exits 1 on any such, or a pod never bound.
 """
 
 import queue
@@ -108,9 +108,7 @@ def main(seconds=180, seed=0):
     by_holds = [
         (victim, by) for victim, by in evictions if soak.bound[victim] > soak.held.get(by, float("inf"))
     ]
-    print(
-        f"{len(soak.bound)} pods bound, {len(soak.held)} of them held; the extender was killed {soak.kills} times"
-    )
+    print(f"{len(soak.bound)} pods bound, {len(soak.held)} of them held; {soak.kills} kills of the extender")
     print(f"{len(evictions)} evictions, {len(by_holds)} of them because of a hold {by_holds or ''}")
     print(f"{len(soak.unbound)} pods stranded {sorted(soak.unbound) or ''}")
     return 1 if by_holds or soak.unbound or not soak.kills else 0
