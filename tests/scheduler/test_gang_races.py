@@ -53,6 +53,15 @@ def test_a_pending_pod_of_lower_priority_does_not_split_them():
     assert live.placed("a0", "b0", "a1", "b1", "low") == ["a0", "a1"]
 
 
+def test_a_gang_past_its_max_wait_is_let_go_only_if_it_can_never_fit():
+    def first_member_passes(size):
+        live = Turns(*gang("a", size, age=60, max_wait="1s"))
+        live.extender.board.plans = {}
+        return bool(live.placed("a0"))
+
+    assert [first_member_passes(size) for size in (2, 3)] == [False, True]
+
+
 def test_one_that_can_never_fit_does_not_keep_a_lower_priority_from_the_gpus():
     live = Turns(*gang("a", 3, spec=HIGH))
     assert live.placed("a0") == []

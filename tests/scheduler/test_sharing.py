@@ -74,19 +74,20 @@ def test_no_gpu_idles_for_fairness():
     assert {waited(run) for run in runs.values()} == {0}
 
 
-def test_understating_costs_the_other_team_little():
-    def mean_of_b(says):
+@pytest.mark.parametrize("lie", [{"says": 0.1}, {"max_wait": 0}])
+def test_a_teams_words_cost_the_other_team_little(lie):
+    def mean_of_b(**words):
         random = np.random.default_rng(0)
         times = zip(
             random.exponential(3 * MINUTE, 160).cumsum(), random.lognormal(6.4, 0.9, 160), strict=True
         )
         jobs = [
-            job(str(n), *each, namespace="ab"[n % 2], says=1 if n % 2 else says)
+            job(str(n), *each, namespace="ab"[n % 2], **{} if n % 2 else words)
             for n, each in enumerate(times)
         ]
         return fmean(run.completion for name, run in runs_of(FOUR, jobs).items() if int(name) % 2)
 
-    assert mean_of_b(0.1) < 1.15 * mean_of_b(1)
+    assert mean_of_b(**lie) < 1.15 * mean_of_b()
 
 
 @pytest.mark.parametrize("words", [{"max_wait": 0}, {"says": None}])

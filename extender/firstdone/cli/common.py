@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from firstdone.cluster.contents import Objects, objects_in_cluster, objects_in_file
@@ -67,7 +68,8 @@ def warn_of_nodes(nodes: Iterable[Node]) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+    # The standard library indents in Python, which takes several times as long.
+    print(msgspec.json.format(json.dumps(value, allow_nan=False), indent=2))
 
 
 def parse_tie(text: str) -> float:

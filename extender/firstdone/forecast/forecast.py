@@ -46,13 +46,15 @@ class Forecast:
         self.entries = {uid: pod for pod in self.snapshot.pending.values() for uid in pod.uids}
         # When each running pod is expected to give back what it has.
         self.ends = self.snapshot.usage.ends(now)
-        self.placements = play(self.snapshot, now, watched=watched)
+        # An empty read gives way to kube-scheduler for as long as any other would.
+        self._pause = partial(reading, lambda: None)
+        self.placements = play(self.snapshot, now, watched=watched, pause=self._pause)
 
     def in_mode(self, mode: Mode) -> dict[str, Placement]:
         settings = replace(self.snapshot.settings, mode=mode)
         if settings == self.snapshot.settings:
             return self.placements
-        return play(replace(self.snapshot, settings=settings), self.now)
+        return play(replace(self.snapshot, settings=settings), self.now, pause=self._pause)
 
     def why_absent(self, pod: Pod) -> str:
         """Of a pod with no entry: its claim has its GPUs, say, or it is gated."""
@@ -64,14 +66,9 @@ class Forecast:
         if not entry.reach:
             text: str | None = self._reading(partial(why_stuck, self._cache, pod))
             return text or "no node can take it"
-        if entry.size > 1 and (room := self._room_for(entry)) < entry.size:
+        if entry.size > 1 and (room := self.snapshot.places_if_empty(entry)) < entry.size:
             return f"its gang of {entry.size} can never fit: the nodes that suit it hold {room} such pods"
         return None
-
-    def _room_for(self, gang: PendingPod) -> int:
-        offered, nodes = self.snapshot.usage.offered, self.snapshot.nodes(gang.reach)
-        places = np.min([offered(name)[nodes] / amount for name, amount in gang.requests if amount], axis=0)
-        return int(np.floor(places).sum())
 
     def _copy(self, pods: Callable[[], Iterable[Pod]]) -> Sequence[Pod]:
         """At the same moment as the snapshot's own copy."""

@@ -76,9 +76,8 @@ class Ranges:
     def _of_its_run(self, placed: Placement) -> Margin:
         if not placed.timed:
             return Margin()
-        pod = placed.pod
-        uncertainty = float(pod.times().uncertainty[placed.rows[0]])
-        return run_margin(placed.end - placed.start, run_sigma(self._lengths, pod.kind, uncertainty))
+        sigma = run_sigma(self._lengths, placed.pod.kind, placed.uncertainty)
+        return run_margin(placed.end - placed.start, sigma)
 
     def _of_running_pods(self) -> Iterator[tuple[str, Margin]]:
         forecast, now = self._forecast, self._forecast.now

@@ -143,7 +143,8 @@ def _for_a_member(snapshot: Snapshot, plan: Plan | None, job: Candidate, free: M
     ):
         return Decision(np.arange(len(free)) == meant)
     # One that can never fit is let go by a limit of its own, which an autoscaler needs in order to see it.
-    gives_up = plan and not own and not (job.may_idle(now) or job.yields) and now >= pod.complete_at
+    is_limited = not (job.may_idle(now) or job.yields) and now >= pod.complete_at
+    gives_up = is_limited and not own and snapshot.places_if_empty(pod) < pod.size
     if pod.slowest is not None or not job.gives_way or gives_up:
         # Of the nodes that keep up with the rest, the slowest.
         keeping_up, seconds = ties(job.cost, free, snapshot.settings.tie), pod.times().seconds

@@ -51,6 +51,8 @@ def why_unplanned(snapshot: Snapshot, pod: PendingPod, now: float) -> Reason | N
 
 
 def _why_it_could_evict(snapshot: Snapshot, pod: PendingPod) -> str | None:
+    if pod.priority <= snapshot.lowest_priority and pod.evicts is not Evicts.ALREADY:
+        return None
     if pod.evicts is Evicts.ALREADY or has_victim(snapshot, pod):
         return "holding it could evict a pod of lower priority"
     if pod.evicts is not Evicts.ANYTHING:
@@ -95,7 +97,7 @@ def turned_down(snapshot: Snapshot, pod: PendingPod) -> Mask | None:
     def could_evict(other: PendingPod) -> bool:
         if other.priority <= pod.priority or not other.held or other.evicts is not Evicts.ANYTHING:
             return False
-        return snapshot.usage.places_among(other.reach, other.resource, other.gpus)[1] >= other.size
+        return other.size == 1 or snapshot.places_if_empty(other) >= other.size
 
     return _wanted(snapshot, "above", pod, could_evict)
 

@@ -7,16 +7,18 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from firstdone.estimate.arrays import Floats, Ints, Mask
-from firstdone.estimate.learned.lengths import Rung
+from firstdone.estimate.learned.lengths import JobKind, Rung
 from firstdone.scheduler.holds import hold_until, may_hold
 from firstdone.scheduler.pods import Nodes, PendingPod
 from firstdone.scheduler.settings import LEAST_AUTO_WAIT_S
-from firstdone.scheduler.snapshot import Snapshot
+from firstdone.scheduler.snapshot import REMEMBERED, Snapshot
 
 # A pod counts as half its length once it has waited this many times as long as the jobs that pass it run.
 # Faster ageing costs mean completion time, and slower lets the tail grow past that of arrival order.
@@ -86,10 +88,11 @@ class Order:
     def __init__(self, snapshot: Snapshot, pods: Sequence[PendingPod], now: float) -> None:
         self.pods, self._snapshot, self._now = pods, snapshot, now
         self._index = {pod.key: index for index, pod in enumerate(pods)}
+        self._length_of = cache(partial(_factor_and_whether_known, snapshot))
         self._in_use = snapshot.usage.by_namespace(now)
         self._teams = {name: team for team, name in enumerate(dict.fromkeys(pod.namespace for pod in pods))}
         self._mean_use = sum(map(self._use, self._teams)) / max(len(self._teams), 1)
-        facts = np.array([self._facts(pod) for pod in pods]).reshape(-1, 8).T
+        facts = np.fromiter(chain.from_iterable(map(self._facts, pods)), float).reshape(-1, 8).T
         priority, self._created, run, self._size = facts[:4]
         holdable, in_turn, known, limited = facts[4:].astype(np.bool_)
 
@@ -107,7 +110,7 @@ class Order:
         self._length = self._own.copy()
         self._tier = np.array([Tier.USUAL if pod.slowest is None else Tier.STRANDED for pod in pods])
         if len(self._teams) > 1:
-            self._share_out(priority, team, holdable & (fair < np.inf), fair, scale)
+            self._share_out(priority, team, holdable & (fair < np.inf), limited & known, fair, scale)
             idled = [(pod.idled - pod.supposed_idled) * (pod.kind.basis is Rung.NONE) for pod in pods]
             has_idled = np.array(idled) > IDLED_SHARE * run
             self._promote(has_idled, Tier.IDLED)
@@ -136,11 +139,11 @@ class Order:
         ]
 
     def _facts(self, pod: PendingPod) -> tuple[float, ...]:
-        snapshot, length = self._snapshot, self._snapshot.length(pod)
-        run, holdable = pod.least * length.factor, may_hold(snapshot, pod, self._now)
+        snapshot, (factor, is_known) = self._snapshot, self._length_of(pod.kind)
+        run, holdable = pod.least * factor, may_hold(snapshot, pod, self._now)
         has_limit = pod.max_wait is not None or snapshot.settings.max_wait is not None or pod.due < math.inf
         limited = has_limit and pod.planned and self._now >= hold_until(snapshot, pod)
-        known = length.is_known and pod.ends
+        known = is_known and pod.ends
         in_turn = limited or not (holdable and known)
         return pod.priority, pod.created, run, run * pod.gpus * pod.size, holdable, in_turn, known, limited
 
@@ -166,6 +169,8 @@ class Order:
         seconds = np.clip(
             seconds, 1e-3, LONGEST_PASSER * np.sort(seconds)[(len(seconds) - 1) * 9 // 10] + 1e-3
         )
+        # In a busy cluster most of a pod's passers are forgotten, so the rest count against a shorter time.
+        known_from = starts[0].at if len(starts) >= REMEMBERED else -math.inf
         alike: dict[Nodes, list[int]] = {}
         for index, pod in enumerate(self.pods):
             alike.setdefault(pod.reach, []).append(index)
@@ -173,7 +178,7 @@ class Order:
             there = self._snapshot.nodes(reach)[rows.astype(np.intp)]
             first = created[there].searchsorted(self._created[pods], side="right")
             sums, counts = np.append(seconds[there][::-1].cumsum()[::-1], 0)[first], there.sum() - first
-            runs = np.maximum(sums, PASSERS_A_RUN * (self._now - self._created[pods]))
+            runs = np.maximum(sums, PASSERS_A_RUN * (self._now - np.maximum(self._created[pods], known_from)))
             scale[pods] = np.where(counts > 0, runs / np.maximum(counts, 1), np.inf)
         return scale
 
@@ -187,7 +192,9 @@ class Order:
             turn = np.where(known[pods] | (own == 0), np.minimum(own, older), older)
             self._own[pods] = np.where(in_turn[pods], turn, own)
 
-    def _share_out(self, priority: Floats, team: Ints, holdable: Mask, fair: Floats, scale: Floats) -> None:
+    def _share_out(
+        self, priority: Floats, team: Ints, holdable: Mask, limited: Mask, fair: Floats, scale: Floats
+    ) -> None:
         """Age moves a pod to the front of its team, and past others only while its team's line stands still.
 
         Otherwise a backlog, which grows old by waiting for itself, would soon go before everybody.
@@ -205,7 +212,9 @@ class Order:
                 moved = np.maximum.accumulate(at)[created.searchsorted(self._created[peers], "right") - 1]
                 waited = np.maximum(self._now - np.maximum(self._created[peers], moved), 0)
                 front = fair[peers].min() / _ageing(waited, scale[peers]).max()
-                self._length[peers] = np.maximum(self._own[peers], front)
+                # A pod past its `max-wait` has its turn in its team, and its true length against other teams.
+                least = np.where(limited[peers], fair[peers] / _ageing(waited, scale[peers]), front)
+                self._length[peers] = np.maximum.accumulate(np.maximum(self._own[peers], least))
                 if len(starved := peers[_is_overdue(waited, scale[peers])]):
                     self._promote(starved[:1], Tier.STARVED)
                 elif not self._in_use.get(name, (0, 0))[0]:
@@ -234,6 +243,11 @@ class Order:
         tier = Tier.STRANDED if pod.slowest is not None else Tier.UNSERVED if is_unserved else Tier.USUAL
         rank = Rank(-pod.priority, tier, length, length, pod.created, pod.key)
         return Place(rank, None if in_turn else size / length if length else 1.0, bool(limited))
+
+
+def _factor_and_whether_known(snapshot: Snapshot, kind: JobKind) -> tuple[float, bool]:
+    length = snapshot.usage.lengths.of(kind)
+    return length.factor, length.is_known
 
 
 def _ageing(waited: Floats, scale: Floats) -> Floats:

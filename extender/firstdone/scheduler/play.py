@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
@@ -15,6 +15,7 @@ from firstdone.estimate.learned.lengths import PastJob, Rung
 from firstdone.scheduler.candidates import node_costs, run_seconds
 from firstdone.scheduler.decide import decide, expected_waits
 from firstdone.scheduler.holds import next_limit, why_unplanned
+from firstdone.scheduler.order import FRONT
 from firstdone.scheduler.plan import Booking, Plans, plan
 from firstdone.scheduler.pods import PendingPod, RunningPod
 from firstdone.scheduler.reasons import Reason
@@ -25,7 +26,9 @@ from firstdone.scheduler.snapshot import Snapshot, Start
 QUIET_S = 1.0
 # A forecast's first plans are made just when the extender would make them: this many, or fewer in a deep
 # queue. After that each is followed for several pods, so that about `FAR_PLANS` more reach its end.
-CLOSE_PLANS, LEAST_CLOSE_PLANS, DEEP, FAR_PLANS = 256, 24, 250, 96
+CLOSE_PLANS, LEAST_CLOSE_PLANS, DEEP, FAR_PLANS = 256, 24, 250, 64
+# Such a plan looks only at this many pods of each team and need. All are sorted again before those run low.
+NEAR = 8 * FRONT
 
 # Seconds, or a dislike, for each node.
 ByNode = Callable[[PendingPod], Floats]
@@ -47,6 +50,8 @@ class Placement(NamedTuple):
     unplanned: Reason | None = None
     # For the pod that is watched: the moment at which each node would have had room for it.
     chances: Floats | None = None
+    # As `RunTimes.uncertainty`, on its first node.
+    uncertainty: float = 0.0
 
 
 class Visit(NamedTuple):
@@ -67,14 +72,15 @@ def play(
     visits: Iterable[Visit] = (),
     successor: Callable[[str, float], PendingPod | None] | None = None,
     watched: str | None = None,
+    pause: Callable[[], object] = lambda: None,
 ) -> dict[str, Placement]:
     """By key, in the order of their starts. A pod with none is behind pods that are not expected to end.
 
     With a `run_time` it is a replay, which `learns` as the extender would. With none, every estimate comes
     true. `strategy` picks among the nodes that pass, in place of the fastest. `successor` gives the pod, if
-    any, that a controller makes when that one ends.
+    any, that a controller makes when that one ends. `pause` is called before each plan.
     """
-    return _Play(snapshot, now, run_time, strategy, learns, successor, watched).run(arrivals, visits)
+    return _Play(snapshot, now, run_time, strategy, learns, successor, watched, pause).run(arrivals, visits)
 
 
 def scheduler_order(pod: PendingPod) -> tuple[int, float, str]:
@@ -94,9 +100,10 @@ class _Play:
         learns: bool,
         successor: Callable[[str, float], PendingPod | None] | None,
         watched: str | None,
+        pause: Callable[[], object],
     ) -> None:
         self._now, self._run_time, self._strategy = now, run_time, strategy
-        self._learns, self._successor, self._watched = learns, successor, watched
+        self._learns, self._successor, self._watched, self._pause = learns, successor, watched, pause
         self._usage, self._pending = snapshot.usage.copy(), dict[str, PendingPod]()
         self._foreign = dict(snapshot.foreign)
         self._first = replace(
@@ -107,6 +114,8 @@ class _Play:
             foreign=self._foreign,
         )
         self._plans_ahead = snapshot.settings.mode is Mode.PLAN
+        # The keys of the pods near the front, and how many starts they will do for.
+        self._near, self._near_until = list[str](), 0
         # Pods that kube-scheduler would offer the same nodes, oldest first.
         self._alike: dict[Hashable, dict[str, None]] = {}
         for pod in sorted(snapshot.pending.values(), key=scheduler_order):
@@ -152,9 +161,16 @@ class _Play:
             lines = [keys for keys in self._alike.values() if snapshot.open_to(self._head(keys)).any()]
             if not lines:
                 return math.inf, []
+            self._pause()
+            if len(self._placements) < self._near_until:
+                near = {key: self._pending[key] for key in self._near if key in self._pending}
+                if self._follow(snapshot, plan(replace(snapshot, pending=near), self._now)):
+                    self._close_plans -= 1
+                    continue
             plans = plan(snapshot, self._now) if self._plans_ahead else {}
             self._close_plans -= bool(plans)
             if self._close_plans < 0 and self._follow(snapshot, plans):
+                self._note_the_front(plans)
                 continue
             if not any(self._try(snapshot, plans, pod) for pod in self._worth_trying(snapshot, plans, lines)):
                 idling = {key: left for each in plans.values() for key, left in each.patience.items()}
@@ -227,7 +243,9 @@ class _Play:
             foreign = self._foreign
             foreign[pod.resource] = min(foreign.get(pod.resource, pod.priority), pod.priority)
         timed = end == now + seconds < math.inf
-        self._placements[pod.key] = Placement(pod, tuple(rows), now, end, timed, after, unplanned, chances)
+        self._placements[pod.key] = Placement(
+            pod, tuple(rows), now, end, timed, after, unplanned, chances, float(times.uncertainty[rows[0]])
+        )
         del self._pending[pod.key], (keys := self._alike[_shape(pod)])[pod.key]
         if not keys:
             del self._alike[_shape(pod)]
@@ -278,6 +296,15 @@ class _Play:
                         break
                     line.popleft()
         return True
+
+    def _note_the_front(self, plans: Plans) -> None:
+        seen, self._near = Counter[Hashable](), []
+        for order in (each.order for each in plans.values()):
+            for pod in map(order.pods.__getitem__, order.sequence):
+                seen[need := (pod.namespace, pod.resource, pod.gpus, pod.reach, pod.planned)] += 1
+                if seen[need] <= NEAR and pod.key in self._pending:
+                    self._near.append(pod.key)
+        self._near_until = 0 if self._successor else len(self._placements) + NEAR - 2 * FRONT
 
     def _start_if_there_is_room(self, plans: Plans, pod: PendingPod, rows: Sequence[int]) -> bool:
         """A plan counts only GPUs, so it may send a node more pods than its CPUs or memory have room for."""

@@ -3,7 +3,10 @@
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from firstdone.estimate.arrays import Mask
 from firstdone.estimate.learned.lengths import Length
@@ -74,6 +77,12 @@ class Snapshot:
         found: T = self._found[key]
         return found
 
+    @cached_property
+    def lowest_priority(self) -> float:
+        """Of any pod that runs, waits, or may come through another scheduler."""
+        pending = (each.priority for each in self.pending.values())
+        return min([self.usage.lowest_priority, *self.foreign.values(), *pending])
+
     def length(self, pod: PendingPod) -> Length:
         return self.usage.lengths.of(pod.kind)
 
@@ -83,6 +92,12 @@ class Snapshot:
     def room_for(self, pod: PendingPod) -> Mask:
         """The nodes with enough free for one such pod, whether or not it may run there."""
         return self.remembered(pod.requests, lambda: self.usage.has_room_for(pod.requests))
+
+    def places_if_empty(self, pod: PendingPod) -> int:
+        """How many such pods the nodes that suit it could ever hold."""
+        offered, nodes = self.usage.offered, self.nodes(pod.reach)
+        places = np.min([offered(name)[nodes] / amount for name, amount in pod.requests if amount], axis=0)
+        return int(np.floor(places).sum())
 
     def open_to(self, pod: PendingPod) -> Mask:
         """Where it would go now if nobody held it."""
