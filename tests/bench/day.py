@@ -1,12 +1,13 @@
 """A lab's day with no annotations, compressed, on real kube-schedulers with and without firstdone.
 
-    python -m tests.bench.day [usual|flood] [SEED]
+    python -m tests.bench.day [usual|flood] [SEED] [SECONDS_AN_HOUR]
     python -m tests.bench.day simulated [DAYS]
 
 Like clusters get the same manifests at the same moments: one has only the stock scheduler, and one has
 firstdone and labelled namespaces. On a usual day, firstdone may also read the pods' logs in a third. They
 share no API server, so firstdone learns nothing from the others' pods. It begins the day knowing nothing.
-A day takes about four minutes. It exits 1 if firstdone gains nothing, or its extender logs an error.
+A day takes about four minutes, and needs a quiet machine; on a small one, give each hour more seconds.
+It exits 1 if firstdone gains nothing, or its extender logs an error.
 The jobs are those of `lab_day`. Here a handover of 0.2 s costs what a minute would in a real day, and a team
 may have only 20 jobs. So `simulated` gives many such days to `firstdone simulate`, which has no handovers.
 """
@@ -174,14 +175,14 @@ def show(name, cells):
     print(f"{name:40}", *(f"{cell:>9}" for cell in cells))
 
 
-def show_gains(clusters):
+def show_gains(clusters, hour_s):
     """Returns the least gain for all jobs."""
     teams, runs = [None, *TEAMS], clusters[0].runs.values()
     means = [[mean_completion(each.runs.values(), team) for team in teams] for each in clusters]
     show("Minutes from submission to end, mean", ["all", *TEAMS])
     show("jobs", [sum(team in (None, run.job.team) for run in runs) for team in teams])
     for cluster, row in zip(clusters, means, strict=True):
-        show(cluster.name, [f"{seconds / HOUR_S * 60:.0f}" for seconds in row])
+        show(cluster.name, [f"{seconds / hour_s * 60:.0f}" for seconds in row])
     gains = np.divide(means[0], means[1:])
     for cluster, row in zip(clusters[1:], gains, strict=True):
         show(f"gain of {cluster.name}", [f"{gain:.2f}" for gain in row])
@@ -236,13 +237,13 @@ def main(kind="usual", *arguments):
     return real(kind == "flood", *arguments) if kind in ("usual", "flood") else __doc__
 
 
-def real(flood, seed=0):
-    jobs = make_day(int(seed), flood=flood, hour_s=HOUR_S)
+def real(flood, seed=0, hour_s=HOUR_S):
+    jobs = make_day(int(seed), flood=flood, hour_s=float(hour_s))
     with ExitStack() as stack:
         clusters = [Cluster(name, stack) for name in ((STOCK, PLAIN) if flood else (STOCK, PLAIN, LOGGED))]
         pool = stack.enter_context(ThreadPoolExecutor(len(clusters)))
         list(pool.map(lambda cluster: cluster.run(jobs), clusters))
-        least = show_gains(clusters)
+        least = show_gains(clusters, float(hour_s))
         show_forecasts(clusters[1:])
         errors = [line for cluster in clusters for line in cluster.errors()]
     print(*errors, sep="\n", end="")

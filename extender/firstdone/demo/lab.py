@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from statistics import mean
@@ -50,11 +51,13 @@ class Run(NamedTuple):
 def run_jobs(api: DictApi, jobs: Sequence[Job]) -> Iterator[Run]:
     """Submit each at its time, and end it when it has run. Yields each as it starts, until all have ended."""
     began, unbound, unfinished = time.time(), {job.name: job for job in jobs}, {job.name for job in jobs}
-    timers, failures, few = list[threading.Timer](), list[ApiError](), threading.Semaphore(_CALLS_AT_ONCE)
+    timers, failures = list[threading.Timer](), list[ApiError]()
+    # By action, so that no job ends late for a sweep that is being submitted.
+    few = defaultdict[object, threading.Semaphore](lambda: threading.Semaphore(_CALLS_AT_ONCE))
 
     def call(action: Callable[..., object], *arguments: object) -> None:
         try:
-            with few:
+            with few[action]:
                 action(*arguments)
         except ApiError as error:
             failures.append(error)
