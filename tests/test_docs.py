@@ -50,7 +50,7 @@ def test_a_page_shows_what_its_command_prints(command, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     settings = {"COLUMNS": "110", "KUBECONFIG": str(tmp_path / "none")}
     result = CliRunner().invoke(app, shlex.split(command), env=settings)
-    assert (result.exit_code, result.output.split()) == (0, SHOWN[command].split())
+    assert (result.exit_code, (result.stdout + result.stderr).split()) == (0, SHOWN[command].split())
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

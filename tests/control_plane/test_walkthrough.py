@@ -36,7 +36,8 @@ def test_the_walkthrough_can_be_followed_on_a_cluster(tmp_path):
         }
 
         def type_next(start, *, status=0):
-            assert (line := lines.pop(0)).startswith(start)
+            line = lines.pop(0)
+            assert line.startswith(start)
             result = subprocess.run(
                 line, shell=True, cwd=tmp_path, env=settings, capture_output=True, text=True
             )

@@ -283,7 +283,7 @@ def test_the_table_shows_the_change_and_who_is_not_planned(tmp_path):
     both = listed(tmp_path / "all.json", FAST, ran("a", "fast", 0, 0, 100), ran("b", "fast", 0, 100, 200))
     text = " ".join(firstdone("simulate", "--jobs", both, "--add-node=fast").stdout.split())
     assert "plan 150.0 s 100.0 s -33%" in text
-    assert "would not plan 2 of the 2 jobs: 2 no-annotations" in text
+    assert "2 of the 2 jobs could not be ordered by their length (2 no-annotations)" in text
 
 
 def test_an_accounting_export_with_iso_times_is_replayed(tmp_path):

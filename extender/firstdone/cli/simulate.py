@@ -27,8 +27,9 @@ from firstdone.simulate.sources import load_replayed
 from firstdone.simulate.strategies import Outcome, Strategy
 from firstdone.simulate.trial import Trial, run_trial
 
-# Past this, a table's times are in hours, so that it fits 80 columns.
-MOST_SECONDS = 100_000
+# A table's times are in the largest unit of which its longest has at least this many.
+_LEAST_UNITS = 100
+_UNITS = (("h", 3600), ("min", 60))
 
 _LEGEND = """
 any-free      Kubernetes alone: in arrival order, any free node that fits
@@ -136,7 +137,7 @@ def _print(trial: Trial) -> None:
 
 def _unplanned_note(unplanned: Counter[str], jobs: int) -> str:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in unplanned.most_common())
-    note = f"The extender would not plan {unplanned.total():,} of the {jobs:,} jobs: {reasons}."
+    note = f"{unplanned.total():,} of the {jobs:,} jobs could not be ordered by their length ({reasons})."
     if unplanned.keys() & {Cause.NO_ANNOTATIONS, Cause.NO_TOKENS, Cause.SERIES}:
         note += f" --assume-durations shows the most that {PREFIX}duration on them could gain."
     return note
@@ -208,5 +209,5 @@ def _change_table(before: Mapping[Strategy, Outcome], outcomes: Sequence[Outcome
 
 
 def _unit(longest: float) -> _Unit:
-    name, length = ("s", 1) if longest < MOST_SECONDS else ("h", 3600)
+    name, length = next((unit for unit in _UNITS if longest >= _LEAST_UNITS * unit[1]), ("s", 1))
     return lambda seconds: f"{seconds / length:,.1f} {name}"

@@ -1,4 +1,4 @@
-"""The picture of a replay: how many jobs are unfinished under each policy, and what each GPU ran."""
+"""The picture of a replay: the unfinished jobs, and what each GPU ran, without firstdone and with it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,17 +13,18 @@ from firstdone.kube.units import duration, time_unit
 from firstdone.simulate.scenario import Scenario
 from firstdone.simulate.strategies import Outcome
 
-# Colour and width. Policies often agree, and a wider line still shows under a later one.
-_POLICY_LINES = {
-    "any-free": ("#555555", 1.2),
-    "fastest-free": ("#e69f00", 2.8),
-    "score": ("#8e2a72", 1.0),
-    "plan": ("#0072b2", 1.8),
+_NAMES_AND_COLOURS = {
+    "any-free": ("Kubernetes alone", "#555555"),
+    "fastest-free": ("the fastest free GPU", "#e69f00"),
+    "score": ("firstdone in score mode", "#8e2a72"),
+    "plan": ("firstdone", "#0072b2"),
 }
 _KEY_TICKS = (1, 10, 30, 60, 180, 600, 1800, 7200, 21_600, 86_400, 432_000, 2_592_000)
 
 
 def plot(scenario: Scenario, outcomes: Sequence[Outcome], path: Path) -> None:
+    """Of several policies, it draws the first and the last."""
+    outcomes = [*outcomes[:1], *outcomes[1:][-1:]]
     gpus = {node: int(count) for node, count in zip(scenario.nodes, scenario.gpus, strict=True) if count}
     height = max(2.4, 0.15 * min(len(gpus), MOST_NAMED_LANES))
     figure = Figure(figsize=(12, height * (len(outcomes) + 1)), layout="constrained")
@@ -38,20 +39,16 @@ def plot(scenario: Scenario, outcomes: Sequence[Outcome], path: Path) -> None:
         moments = np.array([(run.job.pod.created, run.start, run.finish) for run in outcome.runs])
         created, starts, ends = (moments.T - origin) / length
         order = np.argsort(times := np.concatenate([created, ends]), kind="stable")
-        counts, (colour, width) = (
-            np.repeat([1, -1], len(ends))[order].cumsum(),
-            _POLICY_LINES[outcome.strategy],
-        )
-        backlog.step(
-            times[order], counts, where="post", label=outcome.strategy, color=colour, linewidth=width
-        )
+        counts = np.repeat([1, -1], len(ends))[order].cumsum()
+        name, colour = _NAMES_AND_COLOURS[outcome.strategy]
+        backlog.step(times[order], counts, where="post", label=name, color=colour)
         bars = [
             Bar(start, end, scenario.nodes[row], run.job.pod.gpus, tuple(shade))
             for run, start, end, shade in zip(outcome.runs, starts, ends, scale.to_rgba(best), strict=True)
             for row in run.rows
         ]
         draw_lanes(axes, bars, edge / length, gpus)
-        title = f"{outcome.strategy}: mean {duration(outcome.mean)}, p99 {duration(outcome.p99)}"
+        title = f"{name}: a job takes {duration(outcome.mean)} on average, and {duration(outcome.p99)} at p99"
         axes.set_title(title, loc="left")
     backlog.set(ylabel="unfinished jobs", ylim=(0, None))
     backlog.set_title("The area under each line is the total completion time", loc="left")
@@ -60,6 +57,6 @@ def plot(scenario: Scenario, outcomes: Sequence[Outcome], path: Path) -> None:
     key = figure.colorbar(
         scale, ax=lanes, ticks=_KEY_TICKS, format=lambda seconds, _: duration(seconds), aspect=40, pad=0.01
     )
-    key.set_label("each bar is a job; its colour is the time it takes on its best node")
+    key.set_label("a bar is a job, coloured by its time on its best node")
     key.minorticks_off()
     save(figure, path)
