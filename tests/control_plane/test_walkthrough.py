@@ -67,8 +67,11 @@ def test_the_walkthrough_can_be_followed_on_a_cluster(tmp_path):
         type_next("kubectl apply")
         wait_until(lambda: any(each["reason"] == "Estimated" for each in api.list("Event")), "its estimate")
         assert "shadow mode would have chosen h100" in type_next("kubectl describe")
+        (job,) = (each for each in api.list("Pod") if each["metadata"]["name"].startswith("matrices"))
+        kubelet.finish(api, job, time.time())
         assert "1 finished GPU job" in type_next("firstdone report")
 
         assert "in plan mode" in type_next("helm upgrade")
-        assert re.search(r"^matrices-\w+ +starting", type_next("firstdone queue"), re.MULTILINE)
+        api.create(pod("later", spec={"schedulerName": "default-scheduler"}))
+        assert re.search(r"^later +starting .* (h|a)100", type_next("firstdone queue"), re.MULTILINE)
     assert not lines
