@@ -123,9 +123,13 @@ def test_a_gpu_that_changes_hands_leaves_the_other_pods_reasons_as_they_were():
     assert during["FailedAndUnresolvableNodes"] == before
     assert during["FailedNodes"] == {"fast": f"Insufficient {GPU}"}
 
+    live.now += 2 * NEWS_S
+    assert live.reply("later", ["fast", "slow"], **refused) == during
+
     live.now += REASON_LIFE_S
-    after = live.reply("later", ["fast", "slow"], **refused)
+    after = live.reply("longer", ["fast", "slow"], tokens="200k", **refused)
     assert "a pod that is ahead" in after["FailedAndUnresolvableNodes"]["fast"]
+    assert live.filter("later", ["fast", "slow"], **refused) == ["fast"]
 
 
 def test_a_held_pod_is_woken_once_when_its_gpu_is_free_and_written_off_if_it_does_not_come():

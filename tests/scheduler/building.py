@@ -7,7 +7,7 @@ import numpy as np
 
 from firstdone.estimate.learned.lengths import JobKind, Rung
 from firstdone.scheduler.capacity import Capacity
-from firstdone.scheduler.decide import decide
+from firstdone.scheduler.decide import Lag, decide
 from firstdone.scheduler.order import AGEING_RUNS
 from firstdone.scheduler.plan import plan
 from firstdone.scheduler.pods import Evicts, PendingPod, RunningPod, RunTimes, packed
@@ -94,9 +94,9 @@ def starts(jobs, capacity):
     return {key: verdict.row for key, verdict in verdicts(planned(jobs, capacity)).items() if verdict.starts}
 
 
-def decided(pod, capacity, plans=None, offered=None, lag=0.0):
+def decided(pod, capacity, plans=None, offered=None, lag=0.0, spent=None):
     offered = capacity.free >= pod.gpus if offered is None else np.array(offered, bool)
-    return decide(snapshot_with([], capacity), plans or {}, pod, offered, NOW, lag=lag)
+    return decide(snapshot_with([], capacity), plans or {}, pod, offered, NOW, lag=Lag(lag, spent or {}))
 
 
 def outcome(decision):

@@ -67,9 +67,9 @@ class TestANewJob:
 
 class TestStandingIn:
     @staticmethod
-    def asks(first, second, lag):
+    def asks(first, second, lag, spent=None):
         gpus = supply([1])
-        return outcome(decided(second, gpus, planned([first, second], gpus), lag=lag))
+        return outcome(decided(second, gpus, planned([first, second], gpus), lag=lag, spent=spent))
 
     def test_a_job_takes_the_gpu_of_one_that_is_shorter_by_less_than_the_lag(self):
         assert self.asks(job("first", [100]), job("second", [101]), lag=2) == ([0], None)
@@ -78,6 +78,11 @@ class TestStandingIn:
     @pytest.mark.parametrize("claim", [{"priority": 1}, {"age": 900}, {"holdable": False}])
     def test_never_of_one_with_a_better_claim(self, claim):
         assert self.asks(job("first", [100], **claim), job("second", [100]), lag=2) == ([], 0)
+
+    @pytest.mark.parametrize(("spent", "priority", "passed"), [(91, 0, [0]), (89, 0, []), (91, 1, [])])
+    def test_any_job_takes_a_gpu_that_has_stood_idle_for_a_tie_of_its_run(self, spent, priority, passed):
+        first = job("first", [100], priority=priority)
+        assert self.asks(first, job("second", [900]), lag=0, spent={0: spent})[0] == passed
 
     def test_nor_when_its_own_wait_ends_sooner(self):
         jobs = [job(f"job-{n}", [100, 450], age=6 - n) for n in range(6)]

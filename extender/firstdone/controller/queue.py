@@ -5,6 +5,7 @@ our plan has changed. Changing one of the pod's annotations makes it try again.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -28,6 +29,7 @@ from firstdone.controller.states import (
     TooBig,
 )
 from firstdone.estimate.arrays import Mask
+from firstdone.scheduler.decide import Lag
 from firstdone.scheduler.plan import Booking, Plans
 from firstdone.scheduler.settings import Mode
 from firstdone.workload.pod import Pod
@@ -69,13 +71,22 @@ class Queue:
         self.entries: dict[str, QueueEntry] = {}
         self.attempts = Attempts(cache)
         self.no_shows = 0
+        # By row: since when each of its free GPUs has been meant for some pod, the earliest first.
+        self._kept_since: dict[int, list[float]] = {}
         self._unconfirmed: dict[str, float] = {}
         self._last_due = math.inf
 
+    def lag(self, now: float) -> Lag:
+        spent = {row: now - since[0] for row, since in self._kept_since.items() if now - since[0] > CLAIM_S}
+        return Lag(min(self._round_s / 2, CLAIM_S), spent)
+
+    def changing_hands(self, now: float) -> list[int]:
+        return [row for row, since in self._kept_since.items() if now - since[-1] < REASON_LIFE_S]
+
     @property
-    def lag(self) -> float:
-        """How long the scheduler takes to come to a given pod: a freed GPU makes it try them all in turn."""
-        return min(self.attempts.seconds_each * len(self.entries) / 2, CLAIM_S)
+    def _round_s(self) -> float:
+        """A freed GPU makes the scheduler try every pending pod in turn."""
+        return self.attempts.seconds_each * len(self.entries)
 
     def in_burst(self, now: float) -> bool:
         """The scheduler is working through pods. Among many, a pause is only a stumble."""
@@ -193,6 +204,7 @@ class Queue:
             for uid, booking in zip(own[0].job.pod.uids, own, strict=False)
         }
         self._follow(starting, now)
+        self._note_kept_gpus(starting, now)
         passed, self._last_due = max(now - self._last_due, 0), now
         idling = (plan.booked[key][0].job.pod for plan in plans.values() for key in plan.patience)
         for uid in (uid for pod in idling for uid in pod.uids if uid in self.entries):
@@ -245,7 +257,7 @@ class Queue:
             entry.state = before = states.planned(entry.state, has_gpu=uid in starting, now=now)
             if not isinstance(before, Expected):
                 continue
-            entry.state = states.timed_out(before, now)
+            entry.state = states.timed_out(before, now - (self._round_s if self.in_burst(now) else 0))
             if isinstance(entry.state, Absent):
                 job, row, *_ = starting[uid]
                 missed = min(missed, before.since)
@@ -260,6 +272,15 @@ class Queue:
                 if entry.waited.came < missed and could_take(cache, pod)[rows].any():
                     entry.state = states.passed_over(entry.state, now)
             cache.revision += 1
+
+    def _note_kept_gpus(self, starting: dict[str, Booking], now: float) -> None:
+        kept = Counter[int]()
+        for uid, booking in starting.items():
+            if uid in self.entries and not isinstance(self.entries[uid].state, Reserved):
+                kept[booking.row] += booking.job.gpus
+        # Those that have been taken are the ones that were kept longest.
+        since = {row: self._kept_since.get(row, [])[-gpus:] for row, gpus in kept.items()}
+        self._kept_since = {row: old + [now] * (kept[row] - len(old)) for row, old in since.items()}
 
     def _fits_now(self, pod: Pod, entry: QueueEntry) -> bool:
         """The scheduler may have retried it just before our watch heard of the change that lets it fit."""

@@ -38,13 +38,23 @@ class Decision(NamedTuple):
     waits: Floats | None = None
 
 
+class Lag(NamedTuple):
+    """How long free GPUs stand idle until kube-scheduler comes to the pods that they are meant for."""
+
+    expected: float
+    # By row: so far, where that is longer than it takes a scheduler that keeps up.
+    spent: Mapping[int, float]
+
+
+NO_LAG = Lag(0.0, {})
+
+
 def decide(
-    snapshot: Snapshot, plans: Plans | None, pod: PendingPod, offered: Mask, now: float, *, lag: float = 0.0
+    snapshot: Snapshot, plans: Plans | None, pod: PendingPod, offered: Mask, now: float, *, lag: Lag = NO_LAG
 ) -> Decision:
     """`offered` are the nodes with room for the pod now, which only kube-scheduler knows for sure.
 
-    The plan may be a little old, and may not know of the pod. With none at all, nothing is held. `lag` is how
-    long a free GPU would stand idle before the scheduler came to the pod that it is meant for.
+    The plan may be a little old, and may not know of the pod. With none at all, nothing is held.
     """
     mode, usable = snapshot.settings.mode, offered & (pod.times().seconds < np.inf)
     if mode is not Mode.PLAN or not usable.any():
@@ -73,13 +83,13 @@ def expected_waits(snapshot: Snapshot, plans: Plans, pod: PendingPod, offered: M
         return np.where(offered, 0.0, np.inf)
     plan = plans.get(pod.resource)
     job = candidate(snapshot, pod, plan.order.place(pod) if plan else _ALONE, now, offered)
-    waits = _against_the_plan(snapshot, plan, job, offered, now, 0.0).waits
+    waits = _against_the_plan(snapshot, plan, job, offered, now, NO_LAG).waits
     assert waits is not None
     return waits
 
 
 def _against_the_plan(
-    snapshot: Snapshot, plan: Plan | None, job: Candidate, offered: Mask, now: float, lag: float
+    snapshot: Snapshot, plan: Plan | None, job: Candidate, offered: Mask, now: float, lag: Lag
 ) -> Decision:
     capacity, tie = snapshot.usage.capacity(job.pod.resource, now), snapshot.settings.tie
     waits = capacity.waits(job.gpus)
@@ -110,11 +120,12 @@ def _against_the_plan(
         return Decision(_best_of(snapshot, job, free, aim if follows else None, now), None, waits)
     if not usable.any():
         return Decision(usable, None, waits)
-    if plan and aim is not None:
-        no_later = usable & (job.seconds <= waits[aim] + job.seconds[aim])
+    if plan:
+        finish = math.inf if aim is None else waits[aim] + job.seconds[aim]
+        no_later = usable & (job.seconds <= finish)
         instead = _stands_in(job, plan, no_later, now=now, tie=tie, lag=lag)
-        if instead is None and not own:
-            instead = _overtakes(job, claims, no_later, finish=waits[aim] + job.seconds[aim])
+        if instead is None and not own and aim is not None:
+            instead = _overtakes(job, claims, no_later, finish=finish)
         if instead is not None:
             waits[instead] = 0
             return Decision(np.arange(len(waits)) == instead, None, waits)
@@ -171,23 +182,27 @@ def _hold(
     return Hold(cause, free, there, aim, wait, done)
 
 
-def _stands_in(job: Candidate, plan: Plan, rows: Mask, *, now: float, tie: float, lag: float) -> int | None:
-    """The best of `rows` whose next job is so like this one that a swap costs less than the lag.
+def _stands_in(job: Candidate, plan: Plan, rows: Mask, *, now: float, tie: float, lag: Lag) -> int | None:
+    """The best of `rows` where taking the place of the next job costs less than waiting for that one."""
 
-    Up to as much again may be within the tie, where the estimates cannot tell the two apart.
-    """
-    next_on = {booking.row: booking.job for booking in reversed(plan.bookings)} if lag else {}
-    alike = [
-        row
-        for row, other in next_on.items()
-        if rows[row]
-        and (other.rank[:2], other.gpus, other.pod.namespace) == (job.rank[:2], job.gpus, job.pod.namespace)
-        and abs(other.seconds[row] - job.seconds[row]) < lag + min(lag, tie * other.seconds[row])
-        and other.may_idle(now)
-        and not other.is_gang
-        and (other.weight or math.inf) <= (job.weight or 0) * (1 + tie)
-    ]
-    return min(alike, key=lambda row: float(job.seconds[row]), default=None)
+    def is_cheap(other: Candidate, row: int) -> bool:
+        if other.is_gang or other.pod.priority > job.pod.priority:
+            return False
+        # Whichever pods the plans name meanwhile, a GPU loses at most a tie of each run to the lag.
+        if lag.spent.get(row, 0) > tie * job.seconds[row]:
+            return True
+        # Up to as much again may be within the tie, where the estimates cannot tell the two apart.
+        slack = lag.expected + min(lag.expected, tie * other.seconds[row])
+        return bool(
+            (other.rank[:2], other.gpus, other.pod.namespace) == (job.rank[:2], job.gpus, job.pod.namespace)
+            and abs(other.seconds[row] - job.seconds[row]) < slack
+            and other.may_idle(now)
+            and (other.weight or math.inf) <= (job.weight or 0) * (1 + tie)
+        )
+
+    next_on = {booking.row: booking.job for booking in reversed(plan.bookings)} if any(lag) else {}
+    cheap = [row for row, other in next_on.items() if rows[row] and is_cheap(other, row)]
+    return min(cheap, key=lambda row: float(job.seconds[row]), default=None)
 
 
 def _overtakes(job: Candidate, claims: Mapping[int, Claim], rows: Mask, *, finish: float) -> int | None:

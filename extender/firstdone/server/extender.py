@@ -19,7 +19,7 @@ from firstdone.estimate.arrays import Floats, Mask
 from firstdone.estimate.totals import Estimates
 from firstdone.kube.objects import PodObject
 from firstdone.scheduler.candidates import favoured, node_costs
-from firstdone.scheduler.decide import Decision, decide
+from firstdone.scheduler.decide import NO_LAG, Decision, decide
 from firstdone.scheduler.holds import next_limit
 from firstdone.scheduler.pods import PendingPod
 from firstdone.scheduler.reasons import Hold
@@ -142,7 +142,9 @@ class Extender:
         plans = self.board.plans if self.board.may_hold and not cycle.offer.has_unknown_nodes else None
         if queue:
             queue.recall_offer(pod, offered)
-        decision = decide(cycle.snapshot, plans, cycle.entry, offered, now, lag=queue.lag if queue else 0.0)
+        decision = decide(
+            cycle.snapshot, plans, cycle.entry, offered, now, lag=queue.lag(now) if queue else NO_LAG
+        )
         # On a node that was not offered although it has room, the scheduler may see a victim that we did not.
         if decision.hold and queue and queue.note_unoffered(pod, offered, now):
             del cycle.entry
@@ -181,6 +183,7 @@ class Extender:
             return None
         # The scheduler may offer a GPU before our watch has heard that it is free.
         is_news = usage.just_freed(cycle.began) | ~usage.has_room(pod.gpu_resource, pod.gpus)
+        is_news[self.queue.changing_hands(cycle.began) if self.queue else []] = True
         nodes: Mask = cycle.offer.offered & cycle.estimates.fits & (decision.waits > 0) & is_news
         return nodes if nodes.any() else None
 
