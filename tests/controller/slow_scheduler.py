@@ -35,7 +35,7 @@ class SlowScheduler:
         while len(self.ends) < len(self._jobs):
             while self._events and self._events[0][0] <= self.now:
                 name = heapq.heappop(self._events)[1]
-                self._end(name) if name in self.starts else self._create(name)
+                (self._end if name in self.starts else self._create)(name)
             self._tick()
             name = min(self._active, key=self._active.get, default=None)
             if name and self._active[name] <= self.now:
@@ -52,7 +52,10 @@ class SlowScheduler:
 
     def _tell(self, name):
         self._cache.put_pod(pod := parsed(self._pods[name]), self.now)
-        self._queue.forget(name) if pod.node else self._queue.confirm(pod, self.now)
+        if pod.node:
+            self._queue.forget(name)
+        else:
+            self._queue.confirm(pod, self.now)
 
     def _end(self, name):
         cache, pod, self.ends[name] = self._cache, self._cache.pod(name), self.now
@@ -84,7 +87,8 @@ class SlowScheduler:
             self._free[node] -= job.gpus
             self.starts[name] = self.now
             heapq.heappush(self._events, (self.now + job.seconds[node], name))
-            return self._tell(name)
+            self._tell(name)
+            return
         if self._said.get(name) != (reasons := sorted(reply["FailedAndUnresolvableNodes"].values())):
             self._said[name], pod["status"] = reasons, REFUSED
             self.now += WRITE_TRIES * self._try_s
