@@ -96,7 +96,6 @@ rules:
   resources:
   - pods
   verbs:
-  - get
   - list
   - watch
   - patch
@@ -106,7 +105,6 @@ rules:
   - events
   verbs:
   - create
-  - patch
   - update
 - apiGroups:
   - batch
@@ -139,7 +137,6 @@ rules:
   - resourceclaimtemplates
   - resourceslices
   verbs:
-  - get
   - list
   - watch
 - apiGroups:
@@ -196,7 +193,6 @@ rules:
   resources:
   - nodes
   verbs:
-  - get
   - list
   - watch
   - patch

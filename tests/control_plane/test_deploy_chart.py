@@ -114,6 +114,24 @@ def test_the_files_for_kustomize_are_in_step_with_the_chart_which_has_no_links()
     assert not [file for file in CHART.rglob("*") if file.is_symlink()]
 
 
+@pytest.mark.parametrize("nothing", ["{}", "null"])
+def test_a_list_of_namespaces_can_be_emptied_as_people_type_it(helm, nothing):
+    keys = "progress.namespaces", "networkPolicy.namespaces", "networkPolicy.monitoringNamespaces"
+    rendered = helm.template(*(f"--set={key}={nothing}" for key in keys))
+    (peer,) = rendered["NetworkPolicy/firstdone"]["spec"]["ingress"][0]["from"]
+    assert "Role/firstdone-progress" not in rendered and list(peer) == ["podSelector"]
+
+
+def test_what_helm_template_prints_can_be_applied_again_with_a_new_image(plane, helm):
+    for tag in ("old", "new"):
+        flags = (
+            "--namespace=firstdone",
+            "--show-only=templates/removal.yaml",
+            f"--set=images.extender.tag={tag}",
+        )
+        plane.kubectl("apply", "--filename=-", stdin=helm.run("template", "firstdone", CHART, *flags))
+
+
 def test_the_probe_and_the_dashboard_can_be_left_out(helm):
     monitoring = {"dashboard": {"enabled": False}, "operator": {"enabled": True}}
     rendered = helm.template(probe={"enabled": False}, monitoring=monitoring)

@@ -1,7 +1,12 @@
 """What the shipped service accounts can and cannot do, as a real API server decides it."""
 
-import pytest
+from itertools import product
 
+import pytest
+import yaml
+
+from firstdone.cluster.kinds import RELATED
+from firstdone.demo.installation import MANIFESTS
 from firstdone.demo.patience import wait_until
 from firstdone.kube.client import ApiError
 
@@ -125,3 +130,17 @@ def test_each_account_has_the_rights_it_needs_and_no_more(plane, account, verb, 
         {"spec": {"resourceAttributes": attributes}},
     )
     assert review["status"]["allowed"] is allowed
+
+
+def test_the_extender_may_watch_just_the_kinds_that_it_does():
+    objects = yaml.safe_load_all((MANIFESTS / "scheduler-rbac.yaml").read_text())
+    (rules,) = (each["rules"] for each in objects if each["kind"] == "ClusterRole")
+    granted = {
+        (group, resource, verb)
+        for rule in rules
+        if "resourceNames" not in rule
+        for group, resource, verb in product(rule["apiGroups"], rule["resources"], rule["verbs"])
+    }
+    watched = {("", "nodes"), ("", "pods"), *((kind.group, kind.plural) for kind in RELATED)}
+    written = {("", "pods", "patch"), ("", "events", "create"), ("", "events", "update")}
+    assert granted == {(*kind, verb) for kind in watched for verb in ("list", "watch")} | written

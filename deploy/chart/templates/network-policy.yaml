@@ -15,7 +15,7 @@ spec:
   ingress:
     - ports: [{port: 9888}]
       from:
-        {{- with concat .Values.networkPolicy.monitoringNamespaces .Values.networkPolicy.namespaces | uniq }}
+        {{- with concat (.Values.networkPolicy.monitoringNamespaces | default list) (.Values.networkPolicy.namespaces | default list) | compact | uniq }}
         - namespaceSelector:
             matchExpressions:
               - key: kubernetes.io/metadata.name

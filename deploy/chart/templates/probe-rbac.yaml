@@ -17,7 +17,7 @@ rules:
   # probe-policy.yaml narrows `patch` to the probe's own annotations on its own node.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch, patch]
+    verbs: [list, watch, patch]
   # To keep off a GPU that a starting pod is about to use.
   - apiGroups: [""]
     resources: [pods]

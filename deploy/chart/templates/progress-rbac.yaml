@@ -1,4 +1,4 @@
-{{- range .Values.progress.namespaces | uniq }}
+{{- range .Values.progress.namespaces | default list | compact | uniq }}
 ---
 # Lets the extender read how far this namespace's jobs have come, from the ends of their logs.
 apiVersion: rbac.authorization.k8s.io/v1

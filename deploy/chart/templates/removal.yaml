@@ -2,7 +2,8 @@
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: firstdone-removal
+  # Named for what its pod is made from: `helm template | kubectl apply` creates it, and cannot change a Job.
+  name: firstdone-removal-{{ list .Values .Chart.Version (.Files.Get "files/images.yaml") | toJson | sha256sum | trunc 8 }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "firstdone.labels" . | nindent 4 }}

@@ -50,10 +50,10 @@ rules:
   # Patched to record an estimate, and to wake a held pod.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch, update]
+    verbs: [create, update]
   # A pod is never held for long against its Job's deadline, or its CronJob's period.
   - apiGroups: [batch]
     resources: [cronjobs, jobs]
@@ -68,7 +68,7 @@ rules:
   # GPUs that are claimed through DRA. kube-scheduler's own rights to allocate them come with its role.
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # A group of one pod is no gang. The cluster need not have these kinds.
   - apiGroups: [scheduling.k8s.io, scheduling.run.ai, scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]

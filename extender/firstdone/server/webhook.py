@@ -77,15 +77,25 @@ class Webhook:
         except (msgspec.DecodeError, RecursionError, ClientDisconnect) as error:
             return PlainTextResponse(f"not an AdmissionReview of a pod: {error}\n", 400)
         answer: dict[str, Any] = {"uid": asked.uid, "allowed": True}
-        if self._can_schedule() and _is_free_to_route(asked.object) and is_wanted(asked.object):
+        if _is_free_to_route(pod := asked.object) and self._can_schedule(pod) and is_wanted(pod):
             patch = [{"op": "add", "path": "/spec/schedulerName", "value": self._cache.settings.scheduler}]
             answer |= {"patchType": "JSONPatch", "patch": b64encode(msgspec.json.encode(patch)).decode()}
         return JSONResponse(
             {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer}
         )
 
-    def _can_schedule(self) -> bool:
-        """Any replica's scheduler will do. This process can outlive its own."""
+    def _can_schedule(self, pod: PodObject) -> bool:
+        """Any replica's scheduler will do. It has none of the feature gates that the cluster's own may have.
+
+        So it would start a PodGroup's members one by one, and before DRA's v1 bind a pod without its devices.
+        """
+        spec = pod.spec
+        if (
+            spec.scheduling_group
+            or spec.workload_ref
+            or (spec.resource_claims and self._cache.devices.trouble())
+        ):
+            return False
         return self._lease_name is None or is_held(self._lease, self._clock())
 
     def _asks_for_gpus(self, pod: PodObject) -> bool:
