@@ -11,8 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from firstdone_probe.backend import Backend, Monitor
-from firstdone_probe.bench import Bench
+from firstdone_probe.bench import Backend, Bench, Monitor
 from firstdone_probe.collectors import collect, collectors
 from firstdone_probe.messages import Collected, MeasureTask, Reply, SurveyTask, Task, Yielded
 from firstdone_probe.vendors import ids_by_vendor, survey

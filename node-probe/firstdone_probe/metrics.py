@@ -4,10 +4,10 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 
 import msgspec
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -78,9 +78,8 @@ class _Exposition(Collector):
 def _samples(status: DaemonStatus) -> Iterator[Sample]:
     yield "api_server_up", {}, status.connected
     for device in status.profile.devices:
-        yield from (
-            (name, {"device": device.id, **labels}, value) for name, labels, value in _of_device(device)
-        )
+        for name, labels, value in _of_device(device):
+            yield name, {"device": device.id, **labels}, value
     for pair in status.profile.pairs:
         labels = {"device": pair.devices[0], "peer": pair.devices[1], "path": pair.path}
         yield "interconnect_bytes_per_second", labels, pair.bandwidth.value if pair.bandwidth else None
@@ -113,39 +112,22 @@ def _of_outcome(labels: dict[str, str], outcome: Outcome) -> Iterator[Sample]:
     yield "collector_last_success_timestamp_seconds", labels, outcome.measured_at
 
 
-def serve_metrics(
-    host: str, port: int, *, node: str, status: Callable[[], DaemonStatus]
-) -> ThreadingHTTPServer:
+def serve_metrics(host: str, port: int, *, node: str, status: Callable[[], DaemonStatus]) -> None:
     """Serves from a thread. With no host, on every address."""
-    registry = CollectorRegistry()
-    registry.register(_Exposition(node, status))
-    ProcessCollector(namespace=PREFIX.removesuffix("_"), registry=registry)
 
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(MetricsHandler):
         """Answers Prometheus and the kubelet."""
 
-        timeout = REQUEST_TIMEOUT_S
+        registry, timeout = CollectorRegistry(), REQUEST_TIMEOUT_S
 
         def do_GET(self) -> None:
-            route = self.path.partition("?")[0]
-            if route == "/metrics":
-                self._answer(HTTPStatus.OK, generate_latest(registry), CONTENT_TYPE_LATEST)
-            elif route != "/healthz":
-                self._answer(HTTPStatus.NOT_FOUND, b"the routes are /metrics and /healthz\n")
-            elif fault := status().fault:
-                self._answer(HTTPStatus.SERVICE_UNAVAILABLE, f"{fault}\n".encode())
-            else:
-                self._answer(HTTPStatus.OK, b"ok\n")
-
-        def _answer(self, code: HTTPStatus, body: bytes, content_type: str = "text/plain") -> None:
-            self.send_response(code)
-            self.send_header("Content-Type", content_type)
-            self.send_header("Content-Length", str(len(body)))
+            if self.path.partition("?")[0] != "/healthz":
+                super().do_GET()
+                return
+            fault = status().fault
+            self.send_response(HTTPStatus.SERVICE_UNAVAILABLE if fault else HTTPStatus.OK)
             self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: object) -> None:
-            """Scrapes would drown the log."""
+            self.wfile.write(f"{fault or 'ok'}\n".encode())
 
     class Server(ThreadingHTTPServer):
         """Prefers an IPv6 socket, which on Linux takes IPv4 too: a cluster may have either."""
@@ -153,6 +135,6 @@ def serve_metrics(
         six = ":" in host or (not host and socket.has_dualstack_ipv6())
         address_family = socket.AF_INET6 if six else socket.AF_INET
 
-    server = Server((host, port), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return server
+    Handler.registry.register(_Exposition(node, status))
+    ProcessCollector(namespace=PREFIX.removesuffix("_"), registry=Handler.registry)
+    threading.Thread(target=Server((host, port), Handler).serve_forever, daemon=True).start()

@@ -41,17 +41,14 @@ def measure_with_progress(
                 profile = updates.with_skip(profile, [device.id], reason)
             else:
                 ready.append(device)
-        *_, profile = (
+        rounds = prober.measure(
             profile,
-            *prober.measure(
-                profile,
-                ready,
-                folder=scratch_dir or models_dir,
-                free=[device.id for device in ready],
-                announce=lambda step: spinner.update(f"measuring {step}"),
-            ),
+            ready,
+            folder=scratch_dir or models_dir,
+            free=[device.id for device in ready],
+            announce=lambda step: spinner.update(f"measuring {step}"),
         )
-    return profile, inventory
+        return [profile, *rounds][-1], inventory
 
 
 def print_report(name: str, profile: Profile, inventory: Inventory | None) -> None:

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from firstdone.formats.profile import Device, Profile
 from firstdone_probe.collectors import needing
-from firstdone_probe.host.files import ROOT
+from firstdone_probe.host import ROOT
 from firstdone_probe.host.limits import read_memory
 from firstdone_probe.messages import Collected, MeasureTask, Survey, SurveyTask
-from firstdone_probe.scratch import DEFAULT_SIZE, NoRoomError, Scratch
-from firstdone_probe.supervisor import CHILD, ChildFailedError, StoppedError, run_child
+from firstdone_probe.scratch import DEFAULT_SIZE, Scratch
+from firstdone_probe.supervisor import CHILD, StoppedError, run_child
 from firstdone_probe.updates import with_result, with_skip
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Prober:
         task = SurveyTask(root=str(self.root))
         try:
             [found] = run_child(task, command=self.command, deadline_s=self.deadline_s)
-        except (ChildFailedError, OSError) as error:
+        except OSError as error:
             return Survey(problems=(f"listing the devices failed: {error}",))
         assert isinstance(found, Survey)
         return found
@@ -70,8 +70,8 @@ class Prober:
                 try:
                     file = scratch.for_device(device)
                     task = replace(task, scratch=file, collectors=names + needing("file"))
-                except (NoRoomError, OSError) as error:
-                    profile = self._fail(profile, task, needing("file"), error, duration_s=0)
+                except OSError as error:
+                    profile = self._record(profile, task, *_failed(needing("file"), error))
                 for profile in self._run(profile, task, stop_reason, announce):  # noqa: B020
                     yield profile
 
@@ -111,29 +111,22 @@ class Prober:
         except StoppedError as reason:
             log.info("stopped measuring %s: %s", _subject(task), reason)
             yield with_skip(profile, ids, str(reason))
-        except (ChildFailedError, OSError) as error:
-            yield self._fail(profile, task, waiting, error, duration_s=self.clock() - start)
+        except OSError as error:
+            yield self._record(profile, task, *_failed(waiting, error, self.clock() - start))
 
-    def _fail(
-        self,
-        profile: Profile,
-        task: MeasureTask,
-        names: Sequence[str],
-        error: Exception,
-        *,
-        duration_s: float,
-    ) -> Profile:
-        for name in names:
-            failure = Collected(collector=name, duration_s=duration_s, error=str(error))
-            profile = self._record(profile, task, failure)
+    def _record(self, profile: Profile, task: MeasureTask, *results: Collected) -> Profile:
+        for result in results:
+            what = f"{result.collector} of {_subject(task)}"
+            if result.error:
+                log.warning("could not measure %s: %s", what, result.error)
+            else:
+                log.info("measured %s in %.1f s", what, result.duration_s)
+            profile = with_result(profile, [device.id for device in task.devices], result, now=self.clock())
         return profile
 
-    def _record(self, profile: Profile, task: MeasureTask, result: Collected) -> Profile:
-        if result.error:
-            log.warning("could not measure %s of %s: %s", result.collector, _subject(task), result.error)
-        else:
-            log.info("measured %s of %s in %.1f s", result.collector, _subject(task), result.duration_s)
-        return with_result(profile, [device.id for device in task.devices], result, now=self.clock())
+
+def _failed(names: Sequence[str], error: OSError, duration_s: float = 0) -> list[Collected]:
+    return [Collected(collector=name, duration_s=duration_s, error=str(error)) for name in names]
 
 
 def _subject(task: MeasureTask) -> str:

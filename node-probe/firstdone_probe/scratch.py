@@ -32,10 +32,6 @@ SIZE_WITH_FULL_CACHE = 256 * 2**20
 _ON_DISK = Path("/var/tmp")
 
 
-class NoRoomError(Exception):
-    """The disk or the memory cannot spare even the smallest test file."""
-
-
 class Scratch:
     """One unnamed file for a round of measurements. The kernel frees it however the probe ends."""
 
@@ -45,9 +41,10 @@ class Scratch:
         self._flags: tuple[str, ...] = ()
 
     def for_device(self, device: Device) -> ScratchFile:
+        """Raises OSError if the folder fails, or the disk or the memory cannot spare the smallest file."""
         size = min(self._size, _room_in_memory(device, self._memory))
         if size < SMALLEST_SIZE:
-            raise NoRoomError("too little memory for a test file; raise the probe's memory limit")
+            raise OSError("too little memory for a test file; raise the probe's memory limit")
         if not self._file:
             self._file, self._flags = answer_of(_open_in, self._folder, folder=self._folder)
         descriptor = self._file.fileno()
@@ -57,7 +54,7 @@ class Scratch:
             self.close()
             raise
         if size < SMALLEST_SIZE:
-            raise NoRoomError(
+            raise OSError(
                 "the disk is too full, or too near the kubelet's eviction threshold, for a test file"
             )
         return ScratchFile(

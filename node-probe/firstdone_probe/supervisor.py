@@ -2,12 +2,12 @@
 
 import queue
 import signal
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from subprocess import PIPE, STDOUT, Popen, TimeoutExpired
 from typing import IO
 
 import msgspec
@@ -21,10 +21,6 @@ POLL_S = 0.05
 KILL_WAIT_S = 5
 
 
-class ChildFailedError(Exception):
-    """The child hung, was killed or exited with an error."""
-
-
 class StoppedError(Exception):
     """The measurement gave way to other work. Nothing is wrong."""
 
@@ -36,8 +32,10 @@ def run_child(
     deadline_s: float,
     stop_reason: Callable[[], str | None] = lambda: None,
 ) -> Iterator[Survey | Collected]:
+    """Raises ChildProcessError if the child hangs, is killed or exits with an error."""
     deadline = time.monotonic() + deadline_s
-    child = _start(task, command)
+    files = [task.scratch.descriptor] if isinstance(task, MeasureTask) and task.scratch else []
+    child = Popen(command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, pass_fds=files)
     assert child.stdin and child.stdout
     lines: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
     threading.Thread(target=_forward, args=(child.stdout, lines), daemon=True).start()
@@ -52,7 +50,7 @@ def run_child(
             if reason := stop_reason():
                 raise StoppedError(reason)
             if time.monotonic() > deadline:
-                raise ChildFailedError(f"it hung, and was killed after {deadline_s:.0f} s")
+                raise ChildProcessError(f"it hung, and was killed after {deadline_s:.0f} s")
             try:
                 line = lines.get(timeout=POLL_S)
             except queue.Empty:
@@ -67,26 +65,15 @@ def run_child(
                 last_words = line.decode(errors="replace").strip() or last_words
         if child.returncode < 0:
             cause = "; was it out of memory?" if child.returncode == -signal.SIGKILL else ""
-            raise ChildFailedError(f"it was killed by signal {-child.returncode}{cause}")
+            raise ChildProcessError(f"it was killed by signal {-child.returncode}{cause}")
         if child.returncode:
-            raise ChildFailedError(last_words or f"it exited with status {child.returncode}")
+            raise ChildProcessError(last_words or f"it exited with status {child.returncode}")
     finally:
         child.kill()
         with suppress(BrokenPipeError):
             child.stdin.close()
-        with suppress(subprocess.TimeoutExpired):
+        with suppress(TimeoutExpired):
             child.wait(KILL_WAIT_S)
-
-
-def _start(task: Task, command: Sequence[str]) -> subprocess.Popen[bytes]:
-    scratch = task.scratch if isinstance(task, MeasureTask) else None
-    return subprocess.Popen(
-        command,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        pass_fds=[scratch.descriptor] if scratch else [],
-    )
 
 
 def _forward(output: IO[bytes], lines: queue.SimpleQueue[bytes | None]) -> None:

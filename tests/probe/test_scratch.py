@@ -8,7 +8,7 @@ import pytest
 
 from firstdone.formats.profile import Device
 from firstdone_probe.host.limits import Memory
-from firstdone_probe.scratch import DEFAULT_SIZE, NoRoomError, Scratch
+from firstdone_probe.scratch import DEFAULT_SIZE, Scratch
 
 MIB, GIB = 2**20, 2**30
 CPU = Device(id="cpu", kind="cpu", name="CPU")
@@ -49,5 +49,5 @@ class TestSize:
         [({"free_disk": 10 * GIB}, "disk is too full"), ({"limit": GIB}, "memory limit")],
     )
     def test_with_no_room_the_cause_is_named(self, size, shortage, cause):
-        with pytest.raises(NoRoomError, match=cause):
+        with pytest.raises(OSError, match=cause):
             size(**shortage)

@@ -1,8 +1,7 @@
 """Memory bandwidth as decoding uses it, and matrix throughput as prefill and training do."""
 
 from firstdone.formats.profile import Device, Figure
-from firstdone_probe.backend import Backend
-from firstdone_probe.bench import Bench, sustained_rate
+from firstdone_probe.bench import Backend, Bench, sustained_rate
 from firstdone_probe.collectors import Collector, Readout
 from firstdone_probe.messages import Readings
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from firstdone.formats.profile import Loader
-from firstdone_probe.backend import Backend
-from firstdone_probe.bench import RUNS, Bench, summarize
+from firstdone_probe.bench import RUNS, Backend, Bench, summarize
 from firstdone_probe.checkpoint import write_checkpoint
 from firstdone_probe.collectors import Collector, Readout
 from firstdone_probe.host import pagecache

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from firstdone_probe.host.files import ROOT, read_fields, read_text
+from firstdone_probe.host import ROOT, read_fields, read_text
 from firstdone_probe.host.pagecache import mount_of
 
 HostPart = Literal["CPU", "disk"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from firstdone_probe.host.files import ROOT, read_fields, read_int, read_text
+from firstdone_probe.host import ROOT, read_fields, read_int, read_text
 
 
 class Memory(NamedTuple):

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from firstdone_probe.host.files import ROOT, read_fields, read_text
+from firstdone_probe.host import ROOT, read_fields, read_text
 
 # A large file is sampled in evenly spaced stripes, so a terabyte of models costs milliseconds.
 STRIPE_BYTES = 2 * 2**20

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from firstdone.formats.profile import Link, Pcie
-from firstdone_probe.host.files import read_int, read_text
+from firstdone_probe.host import read_int, read_text
 
 _GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}
 _ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")

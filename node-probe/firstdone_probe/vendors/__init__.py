@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from firstdone.formats.profile import DEVICE_KINDS, Device, DeviceKind
-from firstdone_probe.backend import Backend, Monitor
-from firstdone_probe.host.files import read_text
+from firstdone_probe.bench import Backend, Monitor
+from firstdone_probe.host import read_text
 from firstdone_probe.messages import Survey
 from firstdone_probe.plugins import plugins
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from firstdone.formats.profile import Device
-from firstdone_probe.backend import Backend
+from firstdone_probe.bench import Backend
 from firstdone_probe.host.limits import read_memory
 from firstdone_probe.messages import Survey
 from firstdone_probe.vendors import Vendor

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from firstdone.formats.profile import Device
-from firstdone_probe.backend import Backend
-from firstdone_probe.host.files import read_fields
+from firstdone_probe.bench import Backend
+from firstdone_probe.host import read_fields
 from firstdone_probe.host.limits import read_memory
 from firstdone_probe.messages import Survey
 from firstdone_probe.vendors import Vendor

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from firstdone.kube import keys
-from firstdone_probe.backend import Backend, Monitor
+from firstdone_probe.bench import Backend, Monitor
 from firstdone_probe.messages import Survey
 from firstdone_probe.vendors import Vendor
 

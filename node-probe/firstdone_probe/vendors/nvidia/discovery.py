@@ -8,7 +8,7 @@ import pynvml
 from msgspec.structs import replace
 
 from firstdone.formats.profile import Device, P2PObstacle, Pair, Pcie
-from firstdone_probe.host.files import read_fields
+from firstdone_probe.host import read_fields
 from firstdone_probe.host.limits import read_memory
 from firstdone_probe.host.pci import read_route
 from firstdone_probe.messages import Survey

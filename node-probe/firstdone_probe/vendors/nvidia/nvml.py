@@ -7,7 +7,7 @@ from typing import Any
 import pynvml
 
 from firstdone.formats.profile import Pcie
-from firstdone_probe.backend import DESKTOP_BYTES, HEADLESS_BYTES, Usage
+from firstdone_probe.bench import DESKTOP_BYTES, HEADLESS_BYTES, Usage
 from firstdone_probe.host.pci import sysfs_address
 
 # The binding's constant for the first is a tuple by mistake, and passing it raises.
