@@ -9,14 +9,15 @@ from firstdone.cluster.presence import scheduler_is_running
 from firstdone.demo.dict_api import path
 from firstdone.demo.patience import wait_until
 from firstdone.demo.processes import free_port
-from firstdone.doctor.checklist import CHECKS
+from firstdone.doctor import CHECKS, network
 from firstdone.doctor.components import LEASE_LAPSE_S
-from firstdone.doctor.manifests import SETTLE_S
+from firstdone.doctor.manifests import EVENT_S, SETTLE_S
 from firstdone.kube.client import Api, ApiError
+from firstdone.server.certificates import CONFIGURATION
 from tests.builders import pod, rtx4090
 from tests.control_plane.checkout import DEPLOY, ROOT
 from tests.control_plane.doctoring import Checkup, examine, lease, own_pod, run_doctor
-from tests.control_plane.observing import add_all, estimate_of, node_of
+from tests.control_plane.observing import add_all, estimate_of, event_of, node_of
 
 SCHEDULER = path("Deployment", "firstdone", "firstdone")
 PROBE = path("DaemonSet", "firstdone-probe", "firstdone-probe")
@@ -93,17 +94,20 @@ def test_a_scheduler_that_cannot_reach_its_extender_is_found_until_a_pod_gets_an
     port = free_port()
     start_scheduler(extender_port=port)
     api.create(pod("unasked", gpus=0, **JOB))
-    api.create(pod("unannotated", gpus=0))
-    node_of(api, "unasked"), node_of(api, "unannotated")
+    api.create(pod("no-job", gpus=0))
+    api.create(pod("unannotated"))
+    node_of(api, "unasked"), node_of(api, "no-job"), node_of(api, "unannotated")
 
     assert examine(plane).not_ok == UNPROVEN
     report = examine(plane, later=SETTLE_S + 1)
     assert report.not_ok == {"estimates": "problem"}
-    assert report.only("estimates")["subjects"] == ["default/unasked"]
+    assert report.only("estimates")["subjects"] == ["default/unannotated", "default/unasked"]
+    assert examine(plane, later=EVENT_S + 1).only("estimates")["subjects"] == ["default/unasked"]
 
+    api.delete("Pod", "unannotated")
     start_extender(port=port)
-    api.create(pod("asked", **JOB))
-    estimate_of(api, "asked")
+    api.create(pod("asked"))
+    event_of(api, "asked", "Estimated")
     assert examine(plane, later=SETTLE_S + 1).not_ok == {}
 
 
@@ -291,6 +295,15 @@ def test_a_label_that_routes_nothing(plane, installed, edit):
     label = {"firstdone.dev/schedule": "yes"}
     edit(path("Namespace", "default", ""), lambda found: found["metadata"]["labels"].update(label))
     assert examine(plane).only("webhook")["subjects"] == ["default"]
+
+
+def test_a_label_on_a_namespace_whose_pods_another_webhook_takes(plane, installed, edit, monkeypatch):
+    label = {"firstdone.dev/schedule": "true"}
+    edit(path("Namespace", "default", ""), lambda found: found["metadata"]["labels"].update(label))
+    edit(CONFIGURATION, lambda found: found["webhooks"][0]["clientConfig"].update(caBundle="AAAA"))
+    monkeypatch.setattr(network, "trial_scheduler", lambda api, namespace: "hami-scheduler")
+    finding = examine(plane).only("webhook")
+    assert "go to hami-scheduler" in finding["cause"] and "Another webhook" in finding["mend"]
 
 
 def test_a_server_that_refuses_the_user_is_one_problem(plane):

@@ -91,6 +91,13 @@ def test_nodes_with_no_figures_are_worse_off_with_no_twin(plane, api):
     assert "no probe has reported" in report.findings("figures")[0]["cause"]
 
 
+def test_a_card_that_its_labels_name_is_no_problem_without_a_probe(tmp_path):
+    nodes = node("known", labels=TWINS), node("odd", labels={"nvidia.com/gpu.product": "Prototype"})
+    report = Checkup("--fleet", listed(tmp_path / "fleet.json", *nodes))
+    assert subjects(report, "figures") == [("problem", "odd"), ("warning", "known")]
+    assert "data sheet" in report.findings("figures")[1]["cause"]
+
+
 def test_old_figures_are_a_fault_unless_a_gpu_is_busy(plane, api):
     old = STALE_S + 60
     create(

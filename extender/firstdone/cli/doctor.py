@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from firstdone.cli import common
-from firstdone.doctor.checklist import Check, examine
+from firstdone.doctor import Check, examine
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CheckResult, Severity
 from firstdone.kube.units import some_of

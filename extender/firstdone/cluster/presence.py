@@ -6,7 +6,6 @@ import threading
 import msgspec
 
 from firstdone.cluster.config_map import SETTINGS
-from firstdone.cluster.kinds import PODS
 from firstdone.kube import keys
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import PodObject
@@ -45,14 +44,6 @@ def scheduler_is_running(api: Api, scheduler: str, now: float) -> bool | None:
         return None if SETTINGS.content(SETTINGS.fetch(api)) else False
     except ApiError:
         return None
-
-
-def waiting_for_firstdone(api: Api) -> list[str]:
-    """As NAMESPACE/NAME. Nothing else will ever place them, since a pod's scheduler cannot be changed."""
-    unbound = f"spec.schedulerName={keys.SCHEDULER_NAME},spec.nodeName=,status.phase=Pending"
-    answer = api.call("GET", PODS.path, query={"fieldSelector": unbound})
-    pods = msgspec.convert(msgspec.json.decode(answer)["items"], list[PodObject])
-    return [f"{pod.metadata.namespace}/{pod.metadata.name}" for pod in pods]
 
 
 def trial_scheduler(api: Api, namespace: str) -> str:

@@ -20,19 +20,19 @@ LEASE_LAPSE_S = 120
 
 
 def scheduler_runs(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.scheduler is None:
+    if (scheduler := evidence.scheduler) is None:
         yield problem(f"There is no Deployment firstdone in the namespace {evidence.home}.", INSTALL)
         yield from _stranded(evidence)
         return
-    kind, controller = evidence.scheduler
-    pods = _own_pods(evidence, evidence.home, "scheduler")
+    pods = own_pods(evidence, evidence.home, "scheduler")
     if not pods:
         yield problem(
             "The scheduler has no pod.",
-            f"`kubectl -n {evidence.home} describe {kind} firstdone` and the namespace's Events say why.",
+            f"`kubectl -n {evidence.home} describe {scheduler.kind.lower()} firstdone` and the namespace's "
+            "Events say why.",
         )
     yield from _faults(pods)
-    namespace, _, name = (controller.flag("extender", "--lease") or "").partition("/")
+    namespace, _, name = (scheduler.flag("extender", "--lease") or "").partition("/")
     if name and not is_held(evidence.ask(read_lease, namespace, name), evidence.now, LEASE_LAPSE_S):
         if any(map(is_ready, pods)):
             yield problem(
@@ -61,7 +61,7 @@ def probes_run(evidence: Evidence) -> Iterator[Finding]:
             INSTALL,
         )
         return
-    pods, wanted = _own_pods(evidence, keys.PROBE_NAMESPACE, "probe"), evidence.probe.status
+    pods, wanted = own_pods(evidence, keys.PROBE_NAMESPACE, "probe"), evidence.probe.status
     selects_none = wanted.observed_generation and not wanted.desired_number_scheduled
     if selects_none and evidence.nodes and not any(nodes_have_figures(evidence)):
         raise CannotCheckError("it selects no node, and no node lacks figures")
@@ -74,7 +74,7 @@ def probes_run(evidence: Evidence) -> Iterator[Finding]:
     yield from _faults(pods)
 
 
-def _own_pods(evidence: Evidence, namespace: str, component: str) -> list[PodObject]:
+def own_pods(evidence: Evidence, namespace: str, component: str) -> list[PodObject]:
     ours = {"app.kubernetes.io/name": "firstdone", "app.kubernetes.io/component": component}
     return [
         pod
@@ -113,7 +113,7 @@ def _fault(container: ContainerStatus, kubectl: str) -> tuple[str, str] | None:
 
 def speeds_are_readable(evidence: Evidence) -> Iterator[Finding]:
     try:
-        evidence.speeds().table()
+        evidence.stored(config_map.SPEEDS).table()
     except UnreadableError as error:
         yield problem(
             f"The {config_map.SPEEDS} cannot be read, so nothing that is learned is saved: {error}",
@@ -123,7 +123,7 @@ def speeds_are_readable(evidence: Evidence) -> Iterator[Finding]:
 
 def history_is_readable(evidence: Evidence) -> Iterator[Finding]:
     try:
-        evidence.history().history()
+        evidence.stored(config_map.HISTORY).history()
     except UnreadableError as error:
         yield warning(
             f"The {config_map.HISTORY} cannot be read, so `firstdone report` lacks the deleted pods: {error}",

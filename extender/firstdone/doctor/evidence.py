@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -15,19 +17,74 @@ from firstdone.cluster.contents import build_cache, objects_in, read_related
 from firstdone.cluster.files import Document, convert, read_documents
 from firstdone.cluster.kinds import NODES, PODS, Kind
 from firstdone.doctor.findings import CannotCheckError
-from firstdone.doctor.objects import Controller, Version
 from firstdone.formats.versions import UnreadableError
 from firstdone.kube import keys
 from firstdone.kube.client import Api, ApiError
-from firstdone.kube.objects import Named, NodeObject, PodObject
+from firstdone.kube.objects import Container, Meta, Named, ObjectPart, PodObject
 from firstdone.kube.quantities import BadValueError
-from firstdone.kube.watch import list_pages
+from firstdone.kube.watch import HasMeta, list_pages
 from firstdone.scheduler.settings import Settings
 from firstdone.workload.node import Node, read_node
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Listed = TypeVar("Listed", NodeObject, PodObject, Controller, Named)
+Listed = TypeVar("Listed", bound=HasMeta)
+# Where only a few fields are read, of objects that the API server has validated.
+Object = dict[str, Any]
+
+
+class TemplateSpec(ObjectPart, frozen=True):
+    """A pod template's `spec`."""
+
+    service_account_name: str = "default"
+    containers: tuple[Container, ...] = ()
+    volumes: tuple[Object, ...] = ()
+
+
+class Template(ObjectPart, frozen=True):
+    """A controller's `spec.template`, from which its pods are made."""
+
+    metadata: Meta = Meta()
+    spec: TemplateSpec = TemplateSpec()
+
+
+class ControllerSpec(ObjectPart, frozen=True):
+    """A controller's `spec`. Only a CronJob's has `jobTemplate`."""
+
+    template: Template = Template()
+    job_template: "Controller | None" = None
+
+
+class ControllerStatus(ObjectPart, frozen=True):
+    """A Job's or a DaemonSet's `status`."""
+
+    completion_time: datetime | None = None
+    desired_number_scheduled: int = 0
+    # 0 until its controller has looked at it.
+    observed_generation: int = 0
+
+
+class Controller(ObjectPart, frozen=True):
+    """A Job, a Deployment or the like."""
+
+    kind: str = ""
+    metadata: Meta = Meta()
+    spec: ControllerSpec = ControllerSpec()
+    status: ControllerStatus = ControllerStatus()
+
+    def container(self, name: str) -> Container | None:
+        return next((each for each in self.spec.template.spec.containers if each.name == name), None)
+
+    def flag(self, container: str, name: str) -> str | None:
+        return next(reversed(self.flags(container, name)), None)
+
+    def flags(self, container: str, name: str) -> list[str]:
+        """The values that a container is given as `--name=value` or `--name value`."""
+        found = self.container(container)
+        words = (
+            [part for word in (*found.command, *found.args) for part in word.split("=", 1)] if found else []
+        )
+        return [value for word, value in pairwise(words) if word == name]
 
 
 class Evidence:
@@ -44,24 +101,20 @@ class Evidence:
             # Asked first, so that a server that does not answer is waited for only once.
             try:
                 answer = self._api.call("GET", "/version")
-                self.version = msgspec.json.decode(answer, type=Version).git_version
+                self.version = str(msgspec.json.decode(answer, type=Object)["gitVersion"])
             except ApiError as error:
                 self.silence = str(error)
-            except msgspec.DecodeError:
+            except (msgspec.DecodeError, KeyError):
                 self.silence = f"{self._api.host} does not answer as a Kubernetes API server"
 
     @property
-    def live(self) -> bool:
-        return self._api is not None
-
-    @property
     def home(self) -> str:
-        return self.ask(lambda api: api.home) if self.live else keys.NAMESPACE
+        return self.ask(lambda api: api.home) if self._api else keys.NAMESPACE
 
     @cached_property
     def namespaces(self) -> dict[str, dict[str, str]]:
         """The labels of each."""
-        found = self.listed(Kind("namespaces", "/api/v1/namespaces", Named))
+        found = self.all("Namespace", Kind("namespaces", "/api/v1/namespaces", Named))
         return {each.metadata.name: each.metadata.labels or {} for each in found}
 
     @cached_property
@@ -73,10 +126,10 @@ class Evidence:
             nodes = [replace(node, devices=tuple(gpus_on(node.name).values())) for node in nodes]
         return nodes
 
-    def _flags(self, name: str) -> list[str]:
+    def flags(self, name: str) -> list[str]:
         """What the installed extender is given, if that can be read."""
         with suppress(CannotCheckError):
-            return self.installed_scheduler()[1].flags("extender", name)
+            return self.installed_scheduler().flags("extender", name)
         return []
 
     @cached_property
@@ -84,11 +137,11 @@ class Evidence:
         return self.all("Pod", PODS)
 
     @cached_property
-    def scheduler(self) -> tuple[str, Controller] | None:
-        """What runs the extender, and its kind: a DaemonSet if it serves the cluster's own scheduler."""
+    def scheduler(self) -> Controller | None:
+        """What runs the extender: a DaemonSet if it serves the cluster's own scheduler."""
         for kind in ("deployment", "daemonset"):
             if found := self.get(f"/apis/apps/v1/namespaces/{self.home}/{kind}s/firstdone", Controller):
-                return kind, found
+                return found
         return None
 
     @cached_property
@@ -98,7 +151,7 @@ class Evidence:
 
     @cached_property
     def scheduler_name(self) -> str:
-        return self._scheduler_name or [keys.SCHEDULER_NAME, *self._flags("--scheduler-name")][-1]
+        return self._scheduler_name or [keys.SCHEDULER_NAME, *self.flags("--scheduler-name")][-1]
 
     def raise_if_forbidden(self) -> None:
         """Hardly anything can be checked without nodes and pods."""
@@ -106,18 +159,15 @@ class Evidence:
             for kind in (NODES, PODS):
                 self._api.call("GET", kind.path, query={"limit": 1})
 
-    def installed_scheduler(self) -> tuple[str, Controller]:
+    def installed_scheduler(self) -> Controller:
         if self.scheduler is None:
             raise CannotCheckError("the scheduler is not installed")
         return self.scheduler
 
     def all(self, name: str, kind: Kind[Listed]) -> list[Listed]:
         """Every object of a kind. `name` is what a file calls it."""
-        if not self.live:
+        if not self._api:
             return [convert(each, kind.schema) for each in self._documents if each["kind"] == name]
-        return self.listed(kind)
-
-    def listed(self, kind: Kind[Listed]) -> list[Listed]:
         return self.ask(lambda api: [found for page, _ in list_pages(api, kind) for found in page])
 
     def get(self, path: str, schema: type[T]) -> T | None:
@@ -127,29 +177,23 @@ class Evidence:
     def cache(self) -> Cache:
         """As the extender would have it."""
         objects = objects_in(each for each in self._documents if each["kind"] not in ("Node", "Pod"))
-        if self.live:
+        if self._api:
             self.ask(read_related, objects)
         objects.nodes, objects.pods = self.all("Node", NODES), list(self.pods)
         objects.speeds = config_map.Stored({})
         # Speeds that cannot be read are another check's.
         with suppress(CannotCheckError, UnreadableError):
-            (speeds := self.speeds()).table()
+            (speeds := self.stored(config_map.SPEEDS)).table()
             objects.speeds = speeds
         gpus, others = (
-            frozenset(" ".join(self._flags(flag)).replace(",", " ").split())
+            frozenset(" ".join(self.flags(flag)).replace(",", " ").split())
             for flag in ("--gpu-resource", "--not-gpu-resource")
         )
         settings = Settings(scheduler=self.scheduler_name, gpu_names=gpus, other_names=others)
         return build_cache(objects, settings, self.now)
 
-    def speeds(self) -> config_map.Stored:
-        return self._stored(config_map.SPEEDS)
-
-    def history(self) -> config_map.Stored:
-        return self._stored(config_map.HISTORY)
-
-    def _stored(self, store: config_map.Store) -> config_map.Stored:
-        return self.ask(store.fetch) if self.live else store.among(self._documents)
+    def stored(self, store: config_map.Store) -> config_map.Stored:
+        return self.ask(store.fetch) if self._api else store.among(self._documents)
 
     def ask(self, question: Callable[Concatenate[Api, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         if self._api is None:

@@ -53,6 +53,8 @@ def nodes_have_figures(evidence: Evidence) -> Iterator[Finding]:
         lack, fix = f"There is no {' or '.join(missing)} speed, as {why}.", f"{fix}, or {_DECLARE}."
         if labels.twin_key(node) in lenders:
             yield warning(f"{lack} A twin's figures stand in.", fix, node.name)
+        elif cards.has_gpu(node) and _DECODE in missing and cards.labelled_hardware(node).chip.bandwidth > 0:
+            yield warning(f"{lack} The data sheet of its card stands in.", fix, node.name)
         else:
             report = problem if missing == [_LOAD, _DECODE] else warning
             yield report(f"{lack} Estimates there rest on a guess.", fix, node.name)

@@ -1,14 +1,16 @@
 """Whether users' pods reach firstdone, carry annotations that it can read, and are planned."""
 
 import difflib
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 from firstdone.cache.pending import why_unplanned
 from firstdone.cluster.kinds import Kind
 from firstdone.controller.past import as_it_asked
-from firstdone.doctor.evidence import Evidence
+from firstdone.doctor.components import own_pods
+from firstdone.doctor.evidence import Controller, Evidence, Object
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
-from firstdone.doctor.objects import Controller
 from firstdone.kube import keys
 from firstdone.kube.objects import Meta, PodObject
 from firstdone.scheduler.reasons import Cause
@@ -20,6 +22,8 @@ from firstdone.workload.pod import as_pending, has_finished, read_pod
 SETTLE_S = 60
 # What ended this long ago is past fixing. What ended since may be why the user is asking.
 RECENT_S = 3600
+# Half of the time for which Kubernetes keeps an Event by default.
+EVENT_S = 1800
 
 _CONTROLLERS = {
     "Job": "batch",
@@ -133,31 +137,44 @@ def pending_pods_are_tried(evidence: Evidence) -> Iterator[Finding]:
 
 def extender_is_called(evidence: Evidence) -> Iterator[Finding]:
     """Judged on the pods since the last one that got an estimate, so that a fixed fault is not reported."""
-    placed = [
-        (moment, pod)
-        for pod in evidence.pods
-        if pod.spec.scheduler_name == evidence.scheduler_name and (moment := _bound_at(pod))
-    ]
-    last_estimate = max(
-        (moment for moment, pod in placed if keys.ESTIMATE in (pod.metadata.annotations or {})), default=0
-    )
-    missed = [
-        _name(pod.metadata)
-        for moment, pod in placed
-        if last_estimate < moment < evidence.now - SETTLE_S
-        and _values(pod.metadata)
-        and read_pod(pod, now=evidence.now).work
-    ]
-    if missed:
+    told, since = _estimated_events(evidence)
+    ours = (pod for pod in evidence.pods if pod.spec.scheduler_name == evidence.scheduler_name)
+    last, lacking = 0.0, []
+    for pod in ours:
+        if keys.ESTIMATE in (pod.metadata.annotations or {}) or pod.metadata.uid in told:
+            last = max(last, _bound_at(pod))
+        elif _bound_at(pod) < evidence.now - SETTLE_S:
+            lacking.append(pod)
+
+    def is_owed_one(pod: PodObject) -> bool:
+        if _values(pod.metadata):
+            return bool(read_pod(pod, now=evidence.now).work)
+        return _bound_at(pod) >= since and evidence.cache.is_a_job(
+            as_it_asked(evidence.cache, pod, evidence.now)
+        )
+
+    if missed := [_name(pod.metadata) for pod in lacking if _bound_at(pod) > last and is_owed_one(pod)]:
         yield problem(
-            f"The latest annotated pods were bound with no {keys.ESTIMATE}, so the scheduler is placing them "
-            "without the extender. It ignores an extender that fails, and says nothing.",
+            "The latest jobs were bound with no estimate, so the scheduler is placing them without the "
+            "extender. It ignores an extender that fails, and says nothing.",
             "Check that the scheduler's configuration names the extender, and that the leader's extender is "
             "ready and may patch pods. This clears when a new pod gets an estimate.",
             *missed,
         )
-    elif not last_estimate:
-        raise CannotCheckError(f"it needs an annotated pod that was bound over {SETTLE_S} s ago")
+    elif not last:
+        raise CannotCheckError(f"it needs a job that was bound over {SETTLE_S} s ago")
+
+
+def _estimated_events(evidence: Evidence) -> tuple[set[str], float]:
+    """The uids of their pods, and since when every job has had one. One of unknown length gets no more."""
+    with suppress(CannotCheckError):
+        if "shadow" not in evidence.flags("--mode"):
+            events = evidence.get("/api/v1/events?fieldSelector=reason=Estimated", Object) or {}
+            # Before these, it may have been in shadow mode.
+            made = (pod.metadata.creation_timestamp for pod in own_pods(evidence, evidence.home, "scheduler"))
+            since = max([evidence.now - EVENT_S, *(each.timestamp() for each in made if each)])
+            return {event["involvedObject"].get("uid") for event in events.get("items", ())}, since
+    return set(), math.inf
 
 
 def recent_pods(evidence: Evidence) -> Iterator[PodObject]:
@@ -170,11 +187,11 @@ def recent_pods(evidence: Evidence) -> Iterator[PodObject]:
             yield pod
 
 
-def _bound_at(pod: PodObject) -> float | None:
+def _bound_at(pod: PodObject) -> float:
     for each in pod.status.conditions:
         if (each.type, each.status) == ("PodScheduled", "True") and each.last_transition_time:
             return each.last_transition_time.timestamp()
-    return None
+    return 0
 
 
 def _values(metadata: Meta) -> dict[str, str]:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
 from firstdone.cache.eligibility import selects
 from firstdone.cluster.presence import trial_scheduler
 from firstdone.doctor.components import INSTALL
-from firstdone.doctor.evidence import Evidence
+from firstdone.doctor.evidence import Evidence, Object
 from firstdone.doctor.findings import CannotCheckError, Finding, problem, warning
 from firstdone.kube import keys
 from firstdone.kube.objects import LabelSelector, Meta
@@ -17,12 +16,9 @@ from firstdone.server.certificates import CONFIGURATION
 
 _SCRAPER = re.compile(r"(.*/)?(prometheus|vmagent)([:@].*)?")
 
-# Only a few fields are read, of objects that the API server has validated.
-Object = dict[str, Any]
-
 
 def webhook_routes(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.installed_scheduler()[1].container("kube-scheduler") is None:
+    if evidence.installed_scheduler().container("kube-scheduler") is None:
         return
     labelled = []
     for name, labels in evidence.namespaces.items():
@@ -43,17 +39,18 @@ def webhook_routes(evidence: Evidence) -> Iterator[Finding]:
             "The extender makes one as it starts. If it is running, its log says why not.",
             *labelled,
         )
-    elif evidence.ask(trial_scheduler, [*labelled, evidence.home][0]) == "default-scheduler":
-        yield problem(
-            "A trial pod was not routed, so new pods go to the default scheduler.",
-            "The webhook routes only while the scheduler runs. If it does, let the API server reach the "
-            "`webhook` port of its pods: look at your firewall and NetworkPolicies.",
-            *labelled,
+    elif (taker := evidence.ask(trial_scheduler, [*labelled, evidence.home][0])) != evidence.scheduler_name:
+        fix = (
+            "The webhook routes only while the scheduler runs. If it does, and the extender logs no warning, "
+            "let the API server reach its pods' `webhook` port: look at your firewall and NetworkPolicies."
+            if taker == "default-scheduler"
+            else "Another webhook or policy names it first. Have that leave these namespaces alone."
         )
+        yield problem(f"A trial pod was not routed, so new pods go to {taker}.", fix, *labelled)
 
 
 def metrics_reach_prometheus(evidence: Evidence) -> Iterator[Finding]:
-    _, scheduler = evidence.installed_scheduler()
+    scheduler = evidence.installed_scheduler()
     scrapers = [pod for pod in evidence.pods if any(_SCRAPER.fullmatch(c.image) for c in pod.spec.containers)]
     host, _, port = (scheduler.flag("extender", "--metrics-listen") or ":9888").rpartition(":")
     if host == "127.0.0.1":

@@ -9,9 +9,8 @@ import yaml
 
 from firstdone.demo.installation import MANIFESTS
 from firstdone.doctor.components import INSTALL
-from firstdone.doctor.evidence import Evidence
+from firstdone.doctor.evidence import Controller, Evidence
 from firstdone.doctor.findings import CannotCheckError, Finding, problem
-from firstdone.doctor.objects import Controller
 from firstdone.kube import keys
 from firstdone.kube.client import Api
 
@@ -64,7 +63,7 @@ def accounts_have_their_rights(evidence: Evidence) -> Iterator[Finding]:
         yield from _lacking(
             evidence, evidence.probe, keys.PROBE_NAMESPACE, [*_shipped("probe-rbac.yaml", "")]
         )
-    _, scheduler = evidence.installed_scheduler()
+    scheduler = evidence.installed_scheduler()
     stock = _STOCK_RIGHTS if scheduler.container("kube-scheduler") else ()
     yield from _lacking(
         evidence, scheduler, evidence.home, [*_shipped("scheduler-rbac.yaml", evidence.home), *stock]

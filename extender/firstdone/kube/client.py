@@ -7,7 +7,7 @@ cost a quarter of the probe's memory.
 import os
 import re
 from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
@@ -43,38 +43,6 @@ class ApiError(Exception):
             message = f"forbidden: {denial['user']} lacks the right to {denial['verb']} {resource} {where}"
         super().__init__(message)
         self.status = status
-
-
-class _ApiStatus(msgspec.Struct):
-    """Kubernetes' Status: why a request or a watch failed."""
-
-    code: int = 0
-    message: str = ""
-
-
-class ListMeta(msgspec.Struct):
-    """Where a list has got to: the version from which to watch, and the token for the next page."""
-
-    version: str = msgspec.field(default="", name="resourceVersion")
-    rest: str = msgspec.field(default="", name="continue")
-
-
-class Page(msgspec.Struct):
-    """A list, or one page of it, with its objects not yet decoded."""
-
-    metadata: ListMeta
-    items: list[msgspec.Raw] | None = None
-
-
-class WatchEvent(msgspec.Struct):
-    """One line of a watch, with its object not yet decoded."""
-
-    type: str
-    object: msgspec.Raw
-
-    def as_error(self) -> ApiError:
-        status = msgspec.json.decode(self.object, type=_ApiStatus)
-        return ApiError(status.code, status.message)
 
 
 class Api:
@@ -194,7 +162,7 @@ def _check_aliases(kubeconfigs: str) -> None:
 
 
 def _message(response: Any) -> str:
-    try:
-        return msgspec.json.decode(response.data, type=_ApiStatus).message or f"status {response.status}"
-    except msgspec.DecodeError:
-        return f"status {response.status}"
+    """Kubernetes says why in a Status. A proxy on the way may not."""
+    with suppress(msgspec.DecodeError, KeyError):
+        return str(msgspec.json.decode(response.data, type=dict[str, Any])["message"])
+    return f"status {response.status}"

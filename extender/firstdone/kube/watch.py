@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from firstdone.kube.client import Api, ApiError, ListMeta, Page, WatchEvent
+from firstdone.kube.client import Api, ApiError
 from firstdone.kube.objects import Meta
 
 log = logging.getLogger(__name__)
@@ -58,10 +58,25 @@ PROMPT = Pace(10, 13, (0.2, 0.5, 1, 2, 2, 2, 5))
 SPARING = Pace(300, 320, (1, 2, 4, 8, 16, 30))
 
 
-class _Bookmark(msgspec.Struct):
-    """The version that a watch has reached. The rest is an empty object, which need not be a valid one."""
+class ListMeta(msgspec.Struct):
+    """Where a list has got to: the version from which to watch, and the token for the next page."""
+
+    version: str = msgspec.field(default="", name="resourceVersion")
+    rest: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    """A list, or one page of it, with its objects not yet decoded."""
 
     metadata: ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class WatchEvent(msgspec.Struct):
+    """One line of a watch, with its object not yet decoded."""
+
+    type: str
+    object: msgspec.Raw
 
 
 class WatchListener(Protocol[T]):
@@ -203,9 +218,11 @@ class Watch(Generic[T]):
 
     def _take(self, event: WatchEvent) -> None:
         if event.type == "ERROR":
-            raise event.as_error()
+            status = msgspec.json.decode(event.object)
+            raise ApiError(status.get("code", 0), status.get("message", ""))
         if event.type == "BOOKMARK":
-            self._version = msgspec.json.decode(event.object, type=_Bookmark).metadata.version
+            # The rest of it is an empty object, which need not be a valid one.
+            self._version = msgspec.json.decode(event.object, type=Page).metadata.version
         elif found := _decoded(event.object, self.kind):
             (self._listener.deleted if event.type == "DELETED" else self._listener.changed)([found])
             self._version = found.metadata.resource_version
