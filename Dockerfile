@@ -18,7 +18,7 @@ RUN pip wheel --quiet --no-deps --wheel-dir /wheel /source \
 FROM environment AS dependencies
 COPY --from=source /common.txt /probe.txt /opt/firstdone/
 RUN pip install --quiet --no-compile --requirement /opt/firstdone/common.txt \
- && python3 -c 'import fastapi, kubernetes.config, scipy.optimize, uvicorn; from kubernetes.client import ApiClient'
+ && python3 -c 'import kubernetes.config, scipy.optimize, uvicorn; from kubernetes.client import ApiClient'
 
 FROM dependencies AS probe
 # The default build of this torch carries CUDA 13, which needs driver 580, and is several GB. Another index
@@ -41,7 +41,7 @@ CMD ["run"]
 FROM dependencies AS extender
 COPY --from=source /wheel /opt/firstdone/wheel
 RUN pip install --quiet --no-deps /opt/firstdone/wheel/*.whl \
- && python3 -c 'import firstdone.cli.main, firstdone.cli.serve, firstdone.cli.removal'
+ && python3 -c 'import firstdone.cli.main, firstdone.cli.serve, firstdone.cli.removal, cel_expr_python.cel'
 USER 65532:65532
 EXPOSE 9888
 ENTRYPOINT ["firstdone"]

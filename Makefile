@@ -21,9 +21,10 @@ manifests: setup
 	$(BIN)/python -m deploy.generate
 	deploy/render
 
-# The control-plane tests mostly wait, so two workers nearly halve the time.
+# The control-plane tests mostly wait, so two workers nearly halve the time. They come first, in the order of
+# the folders: by default the files with the fewest tests, which are the slowest, would leave one worker idle at the end.
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-node: setup
 	tests/node/run
