@@ -12,7 +12,7 @@ from firstdone.demo.processes import free_port
 from firstdone.doctor import CHECKS, network
 from firstdone.doctor.components import LEASE_LAPSE_S
 from firstdone.doctor.manifests import EVENT_S, SETTLE_S
-from firstdone.kube.client import Api, ApiError
+from firstdone.kube.client import Api
 from firstdone.server.certificates import CONFIGURATION
 from tests.builders import pod, rtx4090
 from tests.control_plane.checkout import DEPLOY, ROOT
@@ -42,10 +42,9 @@ def edit(api):
     yield edit
     for target, original in originals.items():
         del original["metadata"]["resourceVersion"], original["metadata"]["uid"]
-        try:
-            api.request("PUT", target, original)
-        except ApiError:
-            api.request("POST", target.rpartition("/")[0], original)
+        if current := api.read(target, dict):
+            original["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"]
+        api.request(*(("PUT", target) if current else ("POST", target.rpartition("/")[0])), original)
 
 
 def retag(name, tag):

@@ -58,12 +58,12 @@ def test_pods_are_reported_after_they_are_deleted_and_the_extender_has_restarted
     add_all(api, extender, FAST)
     api.create(pod("timed", tokens=100))
     estimate_of(api, "timed")
-    kubelet.finish(api, "timed")
+    kubelet.finish(api, api.get("Pod", "timed"), time.time())
     wait_until(lambda: names(api) == ["timed"], "the first pod to be saved")
 
     api.create(pod("untimed", model="a"))
     assert estimate_of(api, "untimed")["unplanned"] == "no-tokens"
-    kubelet.finish(api, "untimed")
+    kubelet.finish(api, api.get("Pod", "untimed"), time.time())
     api.create(pod("killed", tokens=100))
     node_of(api, "killed")
     settle(api, extender)
