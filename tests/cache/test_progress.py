@@ -24,15 +24,17 @@ EACH_LINE = {"position": -1}
 class Watched(Container):
     """Its log is read every so often, and what is then expected is kept."""
 
-    def __init__(self, every=60, pod=POD):
+    def __init__(self, every=60, pod=POD, lines=20):
         super().__init__(NOW, self._look)
-        self.pod = pod
+        self.pod, self.lines = pod, lines
         self.progress, self.every, self.looked, self.found = Progress(), every, NOW, []
 
     def _look(self):
         if self.now - self.looked >= self.every:
             self.looked = self.now
-            self.progress.note_log(self.pod, read_tail(self.log(20).decode(errors="replace")), self.now)
+            self.progress.note_log(
+                self.pod, read_tail(self.log(self.lines).decode(errors="replace")), self.now
+            )
             self.found.append((self.now, self.expected))
 
     @property
@@ -57,14 +59,18 @@ def annotated(progress, text, at, **changes):
 
 
 @pytest.mark.parametrize(
-    "text", ["420/1000", " 420 / 1,000\n", "420 of 1k", "42%", "42.0 %", "42,0%", '"42%"']
+    "text",
+    [
+        *("420/1000", " 420 / 1,000\n", "420 of 1k", "42%", "42.0 %", "42,0%", '"42%"', "42.000%"),
+        *("4.2/10", "step 420/1000", "420 out of 1000 steps", "42% done", "\uff14\uff12\uff05"),
+    ],
 )
 def test_the_annotation_as_people_write_it(text):
     assert annotated(Progress(), text, 420).end == pytest.approx(NOW + 1000)
 
 
 @pytest.mark.parametrize(
-    "text", ["", "42", "0.42", "0%", "5/0", "7/5", "120%", "-1/5", "nan%", "1/1e19", "9" * 10**6]
+    "text", ["", "42", "0.42", "0%", "5/0", "7/5", "120%", "-1/5", "nan%", "1/1e19", "1/1000", "9" * 10**6]
 )
 def test_an_annotation_that_says_nothing_sure_is_ignored(text):
     assert annotated(Progress(), text, 420) is None
@@ -110,6 +116,56 @@ def test_a_bare_bar_comes_late_and_is_dated_by_its_own_clock():
     job.run(1200, 10)
     assert not any(found for at, found in job.found if at < NOW + 2400)
     job.assert_foresaw_the_end(since=4000)
+
+
+def test_a_bare_bar_that_each_evaluation_releases_is_not_dated_early():
+    job = Watched(lines=200)
+    bar = job.bar(900)
+    for _ in range(8):
+        job.steps(bar, 100, 10)
+        job.run(10, 3, leave=False)
+    job.steps(bar, 100, 10)
+    job.assert_foresaw_the_end(since=3000)
+
+
+def test_a_slow_first_step_is_not_the_pace():
+    job = Watched(every=10)
+    bar = job.bar(1000, **EACH_LINE)
+    job.sleep(900)
+    job.steps(bar, 1000, 3)
+    assert all(found.end == pytest.approx(job.now, abs=60) for _, found in job.found if found)
+    job.assert_foresaw_the_end(since=930)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"desc": "Training"}, {"unit": "Batch"}, {"desc": "[default0]:Steps"}, {"desc": "(pid=7) train"}],
+)
+def test_a_bar_with_a_plain_label_its_own_unit_or_its_rank(options):
+    job = Watched()
+    job.run(100, 10, **EACH_LINE | options)
+    job.assert_foresaw_the_end(since=120)
+
+
+def test_a_bar_within_one_that_has_yet_to_take_a_step_is_not_the_job():
+    job = Watched()
+    bar = job.bar(600, **EACH_LINE)
+    job.run(100, 6, leave=False, **EACH_LINE)
+    assert job.found and not any(found for _, found in job.found)
+    job.steps(bar, 600, 10)
+    job.assert_foresaw_the_end(since=800)
+
+
+@pytest.mark.parametrize(("start_up", "given_up"), [(3000, 0), (0, 50)])
+def test_a_trainers_bar_counts_after_a_long_start_or_a_false_one(start_up, given_up):
+    job = Watched()
+    job.sleep(start_up)
+    job.bar(given_up, **EACH_LINE)
+    bar = job.bar(100, **EACH_LINE)
+    for _ in range(10):
+        job.steps(bar, 10, 10)
+        job.write("\n{'loss': 1.2, 'epoch': 0.04}\n")
+    job.assert_foresaw_the_end(since=start_up + 400)
 
 
 def test_a_job_that_resumes_from_a_checkpoint():
@@ -230,6 +286,7 @@ def test_vllms_bars():
     "line",
     [
         "[rank0]:[titan] {at},123 - root - INFO - \x1b[31mstep: {step:2}  \x1b[32mloss:  2.3  tps: 5,900",
+        "[titan] {at},123 - torchtitan.components.metrics - INFO - step: {step:2}  loss:  2.3",
         " [{at}.123456] iteration {step:8}/    1000 | consumed samples: 9 |",
     ],
 )

@@ -41,6 +41,7 @@ class _Counter:
     # When it, or a bar within it, was last seen to move, and when it was last seen at all.
     moved: float
     looked: float
+    is_first: bool = True
 
     def is_continued_by(self, new: Sighting) -> bool:
         old = self.seen
@@ -50,7 +51,9 @@ class _Counter:
         """The job's bar is the one that has run longest, until it is full or has begun again."""
         old = self.seen
         is_over = _is_full(old) or (old.total == new.total and self.looked < now)
-        is_longer = (new.is_whole, new.last.clock) > (old.is_whole, old.last.clock)
+        # Before its first step a bar shows no time, though whole bars may come and go within it.
+        ran = old.last.clock if old.last.done else math.inf
+        is_longer = (new.is_whole, new.last.clock) > (old.is_whole, ran)
         return is_longer or (is_over and not _is_full(new))
 
     def extend(self, new: Sighting, now: float) -> None:
@@ -70,8 +73,9 @@ class _Counter:
         mean = clock / done if seen.from_zero and done else 0.0
         if steps > 0 and span >= _SHORTEST_SPAN_S:
             slowest = max(span / steps, mean)
-            return span / steps if 2 * span > clock else slowest, slowest
-        if mean and clock >= 4 * (span + _SHORTEST_SPAN_S):
+            return span / steps if 2 * span > clock or 2 * steps > done else slowest, slowest
+        # The first few steps have the warming up in them.
+        if mean and done >= min(seen.total / 100, 10) and clock >= 4 * (span + _SHORTEST_SPAN_S):
             return (max(seen.pace or 0, mean),) * 2
         return None
 
@@ -126,10 +130,16 @@ class _Try:
         self.epochs = None if tail.by_trainer else self.epochs
         if not others:
             return
-        new = max(others, key=lambda each: (each.is_whole, not _is_full(each), each.last.clock))
-        if counter is None or counter.yields_to(new, now):
+        outer = next((each for each in others[:-1] if not each.last.done), None)
+        new = max(
+            others, key=lambda each: (each.is_whole, each is outer, not _is_full(each), each.last.clock)
+        )
+        # A Trainer that prints its loss has taken a step, so it has given up a bar that shows none.
+        if counter is None or counter.yields_to(new, now) or (tail.by_trainer and not counter.seen.last.done):
             earliest = self.started if new.from_zero else -math.inf
-            self.logged = _Counter(new, max(now - new.last.clock - new.lag[0], earliest), now, now)
+            self.logged = _Counter(
+                new, max(now - new.last.clock - new.lag[0], earliest), now, now, not counter
+            )
         else:
             counter.moved, counter.looked = counter.moved if points == self.others else now, now
 
@@ -183,7 +193,8 @@ class Progress:
             return None
         # A bar that is shorter than all that came before it is an evaluation's, or a later epoch's.
         is_a_part = run.by_epochs or found.end - counter.offset < counter.offset - run.started
-        return None if is_a_part and not counter.seen.is_whole else found
+        is_whole = counter.seen.is_whole or (counter.is_first and run.epochs is None)
+        return None if is_a_part and not is_whole else found
 
     def _try(self, pod: Pod, now: float) -> _Try | None:
         """A hand-written pod may say when it was bound, and nothing of its containers."""

@@ -7,8 +7,9 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
+from unicodedata import normalize
 
 from firstdone.kube.objects import PodSpec
 from firstdone.kube.quantities import LONGEST_QUANTITY, BadValueError, parse_count
@@ -45,32 +46,26 @@ class Sighting(NamedTuple):
     lag: tuple[float, float] = 0.0, 0.0
 
 
-class _Format(NamedTuple):
-    """A line with `done`, perhaps `total`, and the time `elapsed` or the moment it was written `at`."""
-
-    pattern: re.Pattern[str]
-    is_whole: bool = True
-    is_labelled: bool = True
-
-
 _COUNT = r"[0-9]{1,12}(?:\.[0-9]{1,3})?[kMG]?"
 _SPAN = r"[0-9]{1,5}:[0-9]{2}(?::[0-9]{2})?"
 # A bar of bytes is a download.
-_BAR = (
-    rf"\| *(?P<done>{_COUNT})/(?P<total>{_COUNT}) \[(?P<elapsed>{_SPAN})<(?P<left>{_SPAN}|\?), (?![^,]*B).*\]"
-)
+_RATE = r"(?![^,]*(?:B/s|s/B\b)).*\]"
+_BAR = rf"\| *(?P<done>{_COUNT})/(?P<total>{_COUNT}) \[(?P<elapsed>{_SPAN})<(?P<left>{_SPAN}|\?), {_RATE}"
 _AT = r".{0,40}?(?P<at>[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2})"
-_TQDM = rf" *[0-9]{{1,3}}%\|[^|]*{_BAR}"
+# torchrun, mpirun, Ray and vLLM may say which process printed a line.
+_RANK = r"(?:[\[(].{1,60}?[\])](?:<std...>)?:? ?)?"
+# Transformers' Trainer has no label. Any but these is of loading, evaluation or one epoch.
+_LABEL = r"(?i:(?P<label>steps|epochs?|processed prompts): |train(?:ing)?: )?"
+# Each has `done`, perhaps `total`, and the time `elapsed` or the moment at which it was written.
 _FORMATS = (
-    # tqdm: Transformers' Trainer has no label. Any label but these is of loading, evaluation or one epoch.
-    _Format(re.compile(_TQDM), is_whole=False, is_labelled=False),
-    _Format(re.compile(rf"(?i:steps|epochs?|processed prompts): {_TQDM}"), is_whole=False),
+    # tqdm
+    re.compile(rf"{_RANK}{_LABEL} *[0-9]{{1,3}}%\|[^|]*{_BAR}"),
     # vllm run-batch
-    _Format(re.compile(rf"(?:\(.{{1,40}}\) )?Running batch: +[0-9]{{1,3}}% Completed {_BAR}")),
+    re.compile(rf"{_RANK}Running batch: +[0-9]{{1,3}}% Completed {_BAR}"),
     # torchtitan
-    _Format(re.compile(rf"{_AT}.{{0,40}}? - step: *(?P<done>[0-9]{{1,12}}) +loss:")),
+    re.compile(rf"{_AT}.{{0,80}}? - step: *(?P<done>[0-9]{{1,12}}) +loss:"),
     # Megatron
-    _Format(re.compile(rf"{_AT}[.0-9]*\] iteration +(?P<done>[0-9]{{1,12}})/ *(?P<total>[0-9]{{1,12}}) \|")),
+    re.compile(rf"{_AT}[.0-9]*\] iteration +(?P<done>[0-9]{{1,12}})/ *(?P<total>[0-9]{{1,12}}) \|"),
 )
 # torchtitan says this once, as it starts.
 _TOTAL = re.compile(r"\btotal steps ([0-9]{1,12})\b")
@@ -81,7 +76,9 @@ _EPOCHS_GIVEN = re.compile(r"(?<![\w-])-*(?:(?:n|num|max|total)[-_]?)?epochs[= ]
 # So has Transformers' Trainer, whatever script calls it, and it prints this.
 _TRAINERS_METRICS = re.compile(r"\{'loss': .{0,500}'epoch': ")
 _ESCAPE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_PERCENT = re.compile(r"\+?([0-9]{1,3}(?:[.,][0-9]*)?|\.[0-9]+) ?%")
+_WORDS = re.compile(r"\b[A-Za-z]{3,}:?|\s")
+# A comma before three digits groups thousands.
+_FRACTION = re.compile(r"[0-9]*\.[0-9]*|[0-9]+,[0-9]{1,2}")
 
 
 class Tail(NamedTuple):
@@ -96,14 +93,14 @@ class Tail(NamedTuple):
 
 def parse_progress(text: str) -> tuple[float, float] | None:
     """The steps done and their total, from `420/1000` or `42%`."""
-    text = " ".join(text[: LONGEST_QUANTITY + 1].split()).strip("\"'")
-    done = total = 0.0
-    if percent := _PERCENT.fullmatch(text):
-        done, total = float(percent[1].replace(",", ".")), 100.0
-    elif len(counts := re.split("/| of ", text)) == 2:
-        with suppress(BadValueError):
-            done, total = map(parse_count, counts)
-    return (done, total) if total and done <= total else None
+    text = _WORDS.sub("", normalize("NFKC", text[: LONGEST_QUANTITY + 1])).replace("%", "/100").strip("\"'")
+    with suppress(BadValueError, ValueError):
+        done, total = (
+            float(each.replace(",", ".")) if _FRACTION.fullmatch(each) else parse_count(each)
+            for each in re.split("/|of", text)
+        )
+        return (done, total) if total and done <= total else None
+    return None
 
 
 def epochs_given(spec: PodSpec) -> float:
@@ -124,24 +121,25 @@ def read_tail(log: str, total: int | None = None) -> Tail:
     lines, total = re.findall(r"([^\r\n]+)(\r?\n|\r|$)", log[-_LONGEST_TAIL:]), total_in(log) or total
     # A piece of a bar may have lost its label.
     is_cut = len(log) > _LONGEST_TAIL or bool(lines and lines[0][1] == "\r" and log[0] not in "\r\n")
-    counters: dict[tuple[_Format, float], list[_Line]] = {}
+    counters: dict[tuple[re.Pattern[str], str | None, float], list[_Line]] = {}
     by_epochs = by_trainer = False
     for raw, end in lines[is_cut:][-_MOST_LINES:]:
         text = _ESCAPE.sub("", raw[:_LONGEST_LINE])
         by_epochs = by_epochs or bool(_EPOCH.match(text))
         by_trainer = by_trainer or bool(_TRAINERS_METRICS.search(text))
         for form in _FORMATS:
-            if (found := form.pattern.match(text)) and (line := _line(found, len(raw.encode()) + 1, end)):
+            if (found := form.match(text)) and (line := _line(found, len(raw.encode()) + 1, end)):
+                said = found.groupdict()
                 counter = counters.setdefault(
-                    (form, _count(found.groupdict().get("total")) or total or 0), []
+                    (form, said.get("label"), _count(said.get("total")) or total or 0), []
                 )
                 # A new bar of the same length. Several ranks' clocks differ a little.
                 if counter and line.point.clock < counter[-1].point.clock - 2:
                     counter.clear()
                 counter.append(line)
-    seen = [_sighting(steps, form, each) for (form, steps), each in counters.items() if steps]
+    seen = [_sighting(form, label, steps, each) for (form, label, steps), each in counters.items() if steps]
     sound = tuple(each for each in seen if each.last.done <= each.total)
-    return Tail(sound, any(not steps for _, steps in counters), by_epochs, by_trainer)
+    return Tail(sound, any(not steps for *_, steps in counters), by_epochs, by_trainer)
 
 
 class _Line(NamedTuple):
@@ -164,23 +162,25 @@ def _line(found: re.Match[str], size: int, end: str) -> _Line | None:
     return _Line(Point(_count(said["done"]), clock), None if left == "?" else _span(left), size, "\n" in end)
 
 
-def _sighting(total: float, form: _Format, lines: list[_Line]) -> Sighting:
+def _sighting(form: re.Pattern[str], label: str | None, total: float, lines: list[_Line]) -> Sighting:
     # The first step includes the warming up, or leaps to a checkpoint.
     lines = [line for line in lines if line.point.done] or lines
     first, last = lines[0].point, lines[-1].point
     is_bare = last.done < total and 2 * sum(line.is_ended for line in lines[:-1]) < len(lines) - 1
     per_byte = (last.clock - first.clock) / sum(line.size for line in lines) if is_bare else 0.0
+    # The end of a line releases all that was held back, as when a bar is drawn below this one.
+    unended = sum(line.size for line in takewhile(lambda line: not line.is_ended, reversed(lines)))
     left = lines[-1].left_s
     return Sighting(
         total,
         first,
         last,
-        is_whole=form.is_whole,
-        is_labelled=form.is_labelled,
-        from_zero="elapsed" in form.pattern.groupindex,
+        is_whole="label" not in form.groupindex,
+        is_labelled="label" not in form.groupindex or bool(label),
+        from_zero="elapsed" in form.groupindex,
         pace=left / (total - last.done) if left and last.done < total else None,
         gap=max((after.point.clock - before.point.clock for before, after in pairwise(lines)), default=0.0),
-        lag=(_LEAST_WITHHELD * per_byte, _MOST_WITHHELD * per_byte),
+        lag=(_LEAST_WITHHELD * per_byte if unended > _LEAST_WITHHELD else 0.0, _MOST_WITHHELD * per_byte),
     )
 
 
