@@ -81,26 +81,31 @@ def test_a_pods_own_error_says_nothing(reason, message):
     assert failure(*(ended(f"p{n}", reason, message, namespace=f"n{n}") for n in range(5))) is None
 
 
-def test_a_refusal_for_want_of_room_says_nothing():
-    assert failure(refused("p", reason="OutOfcpu"), refused("q", reason="NodeAffinity")) is None
+def test_a_plugin_with_no_healthy_devices_is_the_nodes_fault():
+    message = "Allocate failed due to no healthy devices present; cannot allocate unhealthy devices"
+    assert failure(refused("p", message)).applies_to("another")
+
+
+@pytest.mark.parametrize("reason", ["Evicted", "DeadlineExceeded", "SysctlForbidden"])
+def test_a_pod_that_is_ended_for_its_own_doing_says_nothing(reason):
+    assert failure(*(refused(f"p{n}", "", reason, namespace=f"n{n}") for n in range(5))) is None
 
 
 @pytest.mark.parametrize(
     "failed",
     [
         lambda name, **options: refused(name, NODE_FULL, **options),
+        lambda name, **options: refused(name, "", "OutOfnvidia.com/gpu", **options),
+        lambda name, **options: refused(name, "", "TopologyAffinityError", **options),
         lambda name, **options: ended(name, "StartError", NO_DRIVER, **options),
     ],
 )
 def test_what_a_tenant_could_bring_about_binds_others_only_if_it_befalls_them_too(failed):
     own = [failed(f"p{n}") for n in range(20)]
+    assert failure(own[0]) is None
     assert (failure(*own).applies_to("a"), failure(*own).applies_to("b")) == (True, False)
     assert failure(*own, failed("q", namespace="b")).applies_to("c")
     assert not failure(*own, failed("q", namespace="b", at=NOW - 86400)).applies_to("c")
-
-
-def test_one_container_that_does_not_start_is_not_enough():
-    assert failure(ended("p", "StartError", NO_DRIVER)) is None
 
 
 def test_a_fleet_file_tells_of_a_failing_node():

@@ -17,10 +17,15 @@ FIRST_PAUSE_S, LONGEST_PAUSE_S = 120.0, 1800.0
 MOST_KEPT = 64
 
 _REFUSED, _UNSTARTED = "its kubelet refuses GPU pods", "its GPU runtime cannot start containers"
+_DEVICES_FAILED = "UnexpectedAdmissionError"
+# The kubelet's other reasons to refuse a pod.
+_DISAGREES = ("OutOf", "TopologyAffinityError", "SMTAlignmentError", "NodeAffinity")
 # Anybody can bring such a refusal about, by naming a full node or by asking for what it cannot give.
-_ASKED_AMISS = re.compile(r"request|not enough|insufficient|no healthy devices|unregistered", re.IGNORECASE)
+_ASKED_AMISS = re.compile(r"request|not enough|insufficient", re.IGNORECASE)
 _START_ERRORS = ("StartError", "ContainerCannotRun", "RunContainerError", "CreateContainerError")
-_GPU_RUNTIME = re.compile(r"nvidia-container|nvml|CDI device|/dev/(nvidia|kfd|dri)", re.IGNORECASE)
+_GPU_RUNTIME = re.compile(
+    r"nvidia-(container|persistenced)|nvml|CDI device|/dev/(nvidia|kfd|dri)", re.IGNORECASE
+)
 # The image wants a newer driver.
 _IMAGES_FAULT = "requirement error"
 
@@ -45,7 +50,7 @@ class _Fault(NamedTuple):
     namespace: str
     reason: str
     # Nothing in a pod's spec could have caused it.
-    is_the_nodes: bool = False
+    is_the_nodes: bool
 
 
 class NodeHealth:
@@ -84,8 +89,8 @@ class NodeHealth:
 
 
 def _judged(faults: list[_Fault]) -> Failure | None:
-    """`faults` are in order of time."""
-    if not faults or (len(faults) == 1 and faults[0].reason == _UNSTARTED):
+    """`faults` are in order of time. One alone may be a race, or its pod's own doing."""
+    if len(faults) < 2 and not any(each.is_the_nodes for each in faults):
         return None
     last, pause = faults[-1], min(FIRST_PAUSE_S * 2 ** (len(faults) - 1), LONGEST_PAUSE_S)
     # Old faults lengthen the pause, but do not back up what another namespace says now.
@@ -96,23 +101,20 @@ def _judged(faults: list[_Fault]) -> Failure | None:
 
 def _fault(pod: PodObject, now: float) -> _Fault | None:
     status, namespace = pod.status, pod.metadata.namespace
-    is_refused = status.phase == "Failed" and status.reason == "UnexpectedAdmissionError"
+    is_refused = status.phase == "Failed" and status.reason.startswith((_DEVICES_FAILED, *_DISAGREES))
     if not is_refused and not any(map(_is_gpu_runtime_error, workers(pod))):
         return None
     moments = [status.start_time, *(each.last_transition_time for each in status.conditions)]
     at = max(filter(None, map(seconds, [*moments, pod.metadata.creation_timestamp])), default=now)
-    if is_refused:
-        return _Fault(min(at, now), namespace, _REFUSED, not _ASKED_AMISS.search(status.message))
-    return _Fault(min(at, now), namespace, _UNSTARTED)
+    is_the_nodes = status.reason == _DEVICES_FAILED and not _ASKED_AMISS.search(status.message)
+    return _Fault(min(at, now), namespace, _REFUSED if is_refused else _UNSTARTED, is_the_nodes)
 
 
 def _is_gpu_runtime_error(status: ContainerStatus) -> bool:
     states = status.state.waiting, status.state.terminated, status.last_state.terminated
+    errors = [each.message for each in states if each and each.reason in _START_ERRORS]
     return not status.state.running and any(
-        each.reason in _START_ERRORS
-        and _GPU_RUNTIME.search(each.message)
-        and _IMAGES_FAULT not in each.message
-        for each in filter(None, states)
+        _GPU_RUNTIME.search(each) and _IMAGES_FAULT not in each for each in errors
     )
 
 
