@@ -92,6 +92,13 @@ def test_a_crash_loop_holds_until_a_try_outlasts_the_last():
     assert stall_of(bound(running(NOW - 5, restartCount=1, lastState=last)), NOW) is None
 
 
+def test_so_does_that_of_an_init_container_or_of_one_whose_last_try_is_forgotten():
+    again = running(NOW - 5, restartCount=5, lastState=exited(1, NOW - 400, NOW - 370)["state"])
+    for pod in (bound(waiting("PodInitializing"), init=again), bound(running(NOW - 5, restartCount=14))):
+        assert (stall_of(pod, NOW), stall_of(pod, NOW + 600)) == (Stall.CRASH_LOOP, None)
+    assert stall_of(bound(running(), init=again), NOW) is None
+
+
 def test_a_volume_that_never_mounts_is_told_from_a_slow_pull():
     mounting = bound(waiting("ContainerCreating"))
     assert (stall_of(mounting, BOUND + 60), stall_of(mounting, NOW)) == (None, Stall.SANDBOX)

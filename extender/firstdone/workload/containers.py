@@ -1,11 +1,12 @@
 """What a kubelet says of a pod's containers: when its work started, and whether it is going nowhere."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from firstdone.kube.objects import Container, ContainerStatus, PodObject
+from firstdone.kube.objects import Container, ContainerRun, ContainerStatus, PodObject
 from firstdone.workload.resources import amounts, gpus_in
 
 # A kubelet forgives a container's crashes once it has run for this long.
@@ -19,28 +20,17 @@ _STOPPING_S = 120.0
 class Stall(StrEnum):
     """Why a bound pod is going nowhere, so that its GPUs are not expected back."""
 
-    IMAGE = "image"
-    CONFIG = "config"
-    RUNTIME = "runtime"
-    CRASH_LOOP = "crash-loop"
-    SANDBOX = "sandbox"
-    WORK_ENDED = "work-ended"
-    TERMINATING = "terminating"
+    IMAGE = "it cannot pull its image"
+    CONFIG = "it lacks a Secret or ConfigMap, or a container is set up wrongly"
+    RUNTIME = "its container cannot be started"
+    CRASH_LOOP = "it is in a crash loop"
+    SANDBOX = "it is still being created, and may lack a Secret, a ConfigMap or a volume"
+    WORK_ENDED = "its work has ended, and another container keeps it running"
+    TERMINATING = "it is deleted, and does not stop"
 
     @property
     def text(self) -> str:
-        return _TEXTS[self]
-
-
-_TEXTS = {
-    Stall.IMAGE: "it cannot pull its image",
-    Stall.CONFIG: "it lacks a Secret or ConfigMap, or a container is set up wrongly",
-    Stall.RUNTIME: "its container cannot be started",
-    Stall.CRASH_LOOP: "it is in a crash loop",
-    Stall.SANDBOX: "it is still being created, and may lack a Secret, a ConfigMap or a volume",
-    Stall.WORK_ENDED: "its work has ended, and another container keeps it running",
-    Stall.TERMINATING: "it is deleted, and does not stop",
-}
+        return self.value
 
 
 class Suspicion(NamedTuple):
@@ -89,29 +79,22 @@ def read_run(pod: PodObject) -> Run:
     ]
     starts = [each.started_at.timestamp() - lead for each in tries if each and each.started_at]
     started = max(starts) if starts and all(tries) else None
-    stall = None if pod.metadata.deletion_timestamp else _stall(pod, working, started)
-    suspicion = _suspicion(pod, working, bound, started, has_sandbox="PodReadyToStartContainers" in met)
+    # Until the work has started, its init containers can hold it up.
+    before = () if started else pod.status.init_container_statuses
+    stall = _stall(pod, before, working)
+    # With its volumes and its network a pod is pulling its image, which may rightly take long.
+    unmade = None if "PodReadyToStartContainers" in met else _unmade(pod, bound)
+    suspicion = _relapse((*before, *working), lead) or unmade
+    if deleted_by := seconds(pod.metadata.deletion_timestamp):
+        stall, suspicion = None, Suspicion(Stall.TERMINATING, since=deleted_by + _STOPPING_S)
     return Run(bound, started, stall, suspicion, working[0].name if working else "")
 
 
-def _suspicion(
-    pod: PodObject,
-    working: list[ContainerStatus],
-    bound: float | None,
-    started: float | None,
-    *,
-    has_sandbox: bool,
-) -> Suspicion | None:
-    if deleted_by := seconds(pod.metadata.deletion_timestamp):
-        return Suspicion(Stall.TERMINATING, since=deleted_by + _STOPPING_S)
-    if started:
-        return _relapse(working, started)
+def _unmade(pod: PodObject, bound: float | None) -> Suspicion | None:
     everything = (*pod.status.init_container_statuses, *pod.status.container_statuses)
     is_creating = everything and all(each.state.waiting and not each.restart_count for each in everything)
-    # With its volumes and its network a pod is pulling its image, which may rightly take long.
-    if is_creating and not has_sandbox and (since := bound or seconds(pod.metadata.creation_timestamp)):
-        return Suspicion(Stall.SANDBOX, since=since + _MOUNTING_S)
-    return None
+    since = bound or seconds(pod.metadata.creation_timestamp)
+    return Suspicion(Stall.SANDBOX, since=since + _MOUNTING_S) if is_creating and since else None
 
 
 def _is_over(pod: PodObject, status: ContainerStatus) -> bool:
@@ -123,8 +106,8 @@ def _is_over(pod: PodObject, status: ContainerStatus) -> bool:
     return policy == "Never" or (policy == "OnFailure" and not end.exit_code)
 
 
-def _stall(pod: PodObject, working: list[ContainerStatus], started: float | None) -> Stall | None:
-    statuses, before = pod.status.container_statuses, () if started else pod.status.init_container_statuses
+def _stall(pod: PodObject, before: Sequence[ContainerStatus], working: list[ContainerStatus]) -> Stall | None:
+    statuses = pod.status.container_statuses
     # A pod ends only once all its containers have, so any that cannot start keeps the GPUs.
     for status in (*before, *statuses):
         reason = status.state.waiting.reason if status.state.waiting else ""
@@ -142,12 +125,13 @@ def _stall(pod: PodObject, working: list[ContainerStatus], started: float | None
     return None
 
 
-def _relapse(working: list[ContainerStatus], started: float) -> Suspicion | None:
+def _relapse(statuses: Sequence[ContainerStatus], lead: float) -> Suspicion | None:
     """A crash loop looks healthy during each try, so a try must well outlast the one before."""
-    for status in working:
-        last = status.last_state.terminated
-        if status.restart_count > 1 and last and last.exit_code and last.started_at and last.finished_at:
-            lasted = (last.finished_at - last.started_at).total_seconds()
-            if lasted < _FORGIVEN_S:
-                return Suspicion(Stall.CRASH_LOOP, until=started + min(2 * lasted + 10, _FORGIVEN_S))
+    for status in statuses:
+        run, last = status.state.running, status.last_state.terminated or ContainerRun()
+        if status.restart_count > 1 and run and (started := seconds(run.started_at)):
+            began, ended = seconds(last.started_at), seconds(last.finished_at)
+            # The record of the last try may have been cleared away.
+            if (lasted := ended - began if began and ended else _FORGIVEN_S / 2) < _FORGIVEN_S:
+                return Suspicion(Stall.CRASH_LOOP, until=started - lead + min(2 * lasted + 10, _FORGIVEN_S))
     return None

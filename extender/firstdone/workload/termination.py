@@ -11,7 +11,7 @@ import msgspec
 from firstdone.kube import keys
 from firstdone.kube.objects import ContainerStatus, PodObject
 from firstdone.kube.quantities import BadValueError, parse_count, parse_duration
-from firstdone.workload.containers import has_gpus
+from firstdone.workload.containers import workers
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # In a termination message, without their case and punctuation.
@@ -106,18 +106,11 @@ def _first(said: Mapping[str, object], names: tuple[str, ...], parse: Callable[[
 
 def _worker(pod: PodObject) -> ContainerStatus | None:
     """Not a sidecar: the container with the GPUs, else with a report, else kubectl's default."""
-    containers = pod.spec.containers
-    with_gpus = {each.name for each in containers if has_gpus(each)}
-    default = (pod.metadata.annotations or {}).get(_DEFAULT_CONTAINER) or next(
-        (c.name for c in containers), ""
-    )
+    first = next((each.name for each in pod.spec.containers), "")
+    default = (pod.metadata.annotations or {}).get(_DEFAULT_CONTAINER) or first
 
-    def claim(status: ContainerStatus) -> tuple[bool, bool, bool]:
+    def claim(status: ContainerStatus) -> tuple[bool, bool]:
         run = status.state.terminated
-        return (
-            status.name in with_gpus,
-            bool(run and read_report(run.message) != Report()),
-            status.name == default,
-        )
+        return bool(run and read_report(run.message) != Report()), status.name == default
 
-    return max(pod.status.container_statuses, key=claim, default=None)
+    return max(workers(pod), key=claim, default=None)
