@@ -46,6 +46,19 @@ def named_g(kind, api, **spec):
         ("torchrun --node_rank=$JOB_COMPLETION_INDEX --master_addr j-0.j t.py", 4),
         ("python t.py --trainer.num_nodes=4", 4),
         ("deepspeed --num_gpus 8 \\\n --num_nodes 4 t.py", 4),
+        ("accelerate launch --config_file c.yaml --machine_rank $JOB_COMPLETION_INDEX t.py", 4),
+        ("deepspeed --no_ssh --node_rank=$JOB_COMPLETION_INDEX --hostfile hosts t.py", 4),
+        ("python t.py --dist-url tcp://j-0.j:23456", 4),
+        ("JAX_COORDINATOR_ADDRESS=${HOSTNAME%-*}-0.j:1234 python t.py", 4),
+        ("if [ $I != 0 ]; then MASTER_ADDR=j-0.j; else MASTER_ADDR=$(hostname); fi; python t.py", 4),
+        ("torchrun --nnodes=${NNODES:-1} --master_addr j-0.j t.py", 4),
+        ("NNODES=3; NNODES=${NNODES:-1}; torchrun --nnodes=$NNODES t.py", 3),
+        ("LEAST=2 MOST=4; torchrun --nnodes=$LEAST:$MOST t.py", 2),
+        ("torchrun --nnodes=${NNODES:-1} --node_rank=${RANK:-0} --master_addr=${ADDR:-localhost} t.py", 1),
+        ("export MASTER_ADDR=$(hostname -i); torchrun --master_addr $MASTER_ADDR t.py", 1),
+        ("torchrun --master_addr $POD_IP --node_rank 0 t.py", 1),
+        ("torchrun --rdzv_endpoint=0.0.0.0:0 t.py --dist-url env://", 1),
+        ("(python t.py --nnodes 1)", 1),
         ("torchrun --nnodes=5 t.py", None),
         ("torchrun --nnodes=1:4 t.py", None),
         ("python gnn.py --num_nodes 5000", 1),
@@ -62,6 +75,12 @@ def test_an_indexed_job_is_a_gang_only_if_its_pods_train_together(script, size):
 
 def test_an_unknown_number_of_nodes_is_one_in_a_job_of_one_pod():
     assert sizes(job("j"), member(script="torchrun --nnodes=${NNODES:-1} t.py")) == [1]
+
+
+@pytest.mark.parametrize("label", ["batch.kubernetes.io/job-name", SET + "jobset-uid"])
+def test_one_label_is_enough_to_tie_pods_together(label):
+    first, second = gangs(*(member(name, {label: "j"}, env={"PET_NNODES": "2"}, owner=None) for name in "ab"))
+    assert first == second and first.size == 2
 
 
 def test_pods_that_nothing_ties_together_are_only_ranked():
@@ -174,7 +193,8 @@ def test_a_jobset_counts_the_pods_of_its_jobs_that_have_gpus():
 def test_an_mpijob_counts_its_workers():
     roles = {"Launcher": {"template": NO_GPU}, "Worker": {"replicas": 4, "template": GPU}}
     worker = member("w", KUBEFLOW, owner=("MPIJob", "g"))
-    assert sizes(worker, named_g("MPIJob", "kubeflow.org/v2beta1", mpiReplicaSpecs=roles)) == [4]
+    by_role = member("r", KUBEFLOW | {"training.kubeflow.org/job-role": "worker"}, owner=None)
+    assert sizes(worker, by_role, named_g("MPIJob", "kubeflow.org/v2beta1", mpiReplicaSpecs=roles)) == [4, 4]
     assert sizes(worker) == [None]
 
 

@@ -99,3 +99,23 @@ def test_a_bad_share_is_a_warning_and_counts_as_one(text, caplog):
 def test_the_moment_of_a_first_hold_counts_only_within_the_pods_life(text, since):
     meta = labelled({}) | {"annotations": {"firstdone.dev/held-since": text}}
     assert read(meta=meta).scheduling.held_since == since
+
+
+@pytest.mark.parametrize(
+    ("command", "lasts"),
+    [
+        (["sleep", "infinity"], True),
+        (["/bin/bash", "-lc", "pip install x && exec jupyter lab \\\n --no-browser\n"], True),
+        (["sh", "-c", "python train.py; tail -f /dev/null"], True),
+        (["python3", "-m", "vllm.entrypoints.openai.api_server"], True),
+        (["sleep", "600"], False),
+        (["sh", "-c", "python train.py || sleep infinity"], False),
+        (["sh", "-c", "vllm serve m & python client.py"], False),
+        (["jupyter", "nbconvert", "--execute", "a.ipynb"], False),
+    ],
+)
+def test_a_shell_a_notebook_or_a_server_never_ends_unless_it_says_so(command, lasts):
+    assert read(container={"command": command}).lasting is lasts
+    assert not read(container={"command": command}, duration="1h").lasting
+    worker = {"labels": {"training.kubeflow.org/job-name": "g"}}
+    assert not read(container={"command": command}, meta=worker).lasting

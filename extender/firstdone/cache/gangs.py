@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from firstdone.kube.objects import Meta
 from firstdone.workload import gangs
-from firstdone.workload.gangs import GangMark
-from firstdone.workload.pod import Pod, owner_name
+from firstdone.workload.gangs import GangMark, owner_name
+from firstdone.workload.pod import Pod
 
 if TYPE_CHECKING:
     from firstdone.cache.cache import Cache

@@ -20,7 +20,6 @@ from firstdone.kube.quantities import BadValueError, parse_duration, quoted
 from firstdone.kube.watch import T
 from firstdone.workload import gangs
 from firstdone.workload.dra import claims, devices, schema
-from firstdone.workload.pod import owner_name
 from firstdone.workload.scheduling import kueue_limit
 from firstdone.workload.storage import read_claim, read_storage_class, read_volume
 
@@ -97,7 +96,7 @@ def _read_job(job: related.JobObject) -> JobLimits:
     deadline = min(filter(None, [job.spec.active_deadline_seconds, kueue_limit(job.metadata)]), default=None)
     start = job.status.start_time or job.metadata.creation_timestamp
     began = start.timestamp() if start and deadline else None
-    return JobLimits(gangs.job_width(job.spec), deadline, began, owner_name(job.metadata, "CronJob"))
+    return JobLimits(gangs.job_width(job.spec), deadline, began, gangs.owner_name(job.metadata, "CronJob"))
 
 
 @lru_cache(maxsize=1024)

@@ -16,7 +16,7 @@ class Present(ObjectPart, frozen=True):
 
 
 class Owner(ObjectPart, frozen=True):
-    """An OwnerReference: the controller that made an object."""
+    """An OwnerReference, or an entry of a ResourceClaim's `reservedFor`."""
 
     kind: str = ""
     name: str = ""

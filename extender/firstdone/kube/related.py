@@ -56,13 +56,6 @@ class VolumeAffinity(ObjectPart, frozen=True):
     required: NodeSelector | None = None
 
 
-class ClaimReference(ObjectPart, frozen=True):
-    """A PersistentVolume's `spec.claimRef`: the claim that it is bound to or kept for."""
-
-    namespace: str = "default"
-    name: str = ""
-
-
 class VolumeSpec(RemoteSources, frozen=True):
     """A PersistentVolume's `spec`."""
 
@@ -70,7 +63,8 @@ class VolumeSpec(RemoteSources, frozen=True):
     storage_class_name: str = ""
     volume_mode: str = "Filesystem"
     capacity: Quantities | None = None
-    claim_ref: ClaimReference | None = None
+    # The claim that it is bound to or kept for.
+    claim_ref: Meta | None = None
     node_affinity: VolumeAffinity = VolumeAffinity()
 
 

@@ -18,8 +18,8 @@ from firstdone.manifests.subject import Finder, Subject, Subjects, among, manife
 from firstdone.manifests.templates import KUBEFLOW_SPECS, VOLCANO_JOB, count_at, part, parts
 from firstdone.manifests.train_job import RUNTIMES
 from firstdone.workload.annotations import pod_values
-from firstdone.workload.gangs import JOBSET_NAME
-from firstdone.workload.pod import has_finished, owner_name, pod_uid
+from firstdone.workload.gangs import JOBSET_NAME, owner_name
+from firstdone.workload.pod import has_finished, pod_uid
 from firstdone.workload.resources import pod_requests
 
 

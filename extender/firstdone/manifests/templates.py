@@ -48,7 +48,6 @@ _PATHS: Mapping[str, tuple[str, ...]] = {
     VOLCANO_JOB: ("spec.tasks.*.template",),
     **{kind: tuple(f"{spec}.{each}" for each in _ARGO_TEMPLATES) for kind, spec in ARGO_SPECS.items()},
 }
-KINDS = tuple(_PATHS)
 # They run pods, but what those look like is written in another object.
 _TEMPLATE_ELSEWHERE = ("TrainJob", "InferenceService", "LLMInferenceService", "SparkApplication")
 _ROLES = {
@@ -62,7 +61,7 @@ _ROLES = {
 class PodTemplate(NamedTuple):
     """One place in a document that describes pods."""
 
-    # As `KINDS` has it.
+    # As `kind_of` gives it.
     kind: str
     # Which of the workload's templates it is, such as `Worker`. Empty where the kind has only one.
     role: str

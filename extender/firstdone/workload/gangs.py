@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from firstdone.kube.objects import Container, PodObject
+from firstdone.kube.objects import Container, Meta, PodObject
 from firstdone.kube.related import GangJobObject, GangJobSpec, JobSpec, PodGroupObject
 from firstdone.workload.containers import has_gpus
 
@@ -51,16 +51,8 @@ class _Mark(NamedTuple):
     instance_keys: tuple[str, ...] = ()
 
 
-class _Group(NamedTuple):
-    """One group, as a pod's marks name it."""
-
-    system: str
-    name: str
-    instance: tuple[str, ...] = ()
-    pods: int | None = None
-
-
 _JOBSET, _KUBEFLOW, _LEADERS = "jobset.sigs.k8s.io/", "training.kubeflow.org/", "leaderworkerset.sigs.k8s.io/"
+_JOBSET_UID, _BATCH = _JOBSET + "jobset-uid", "batch.kubernetes.io/"
 _OLD_GROUP, _VOLCANO = "pod-group.scheduling.sigs.k8s.io", "scheduling.volcano.sh/"
 # The widest first. Volcano and KAI are last, since they give lone pods a group too.
 _MARKS = (
@@ -70,7 +62,7 @@ _MARKS = (
         ("scheduling.x-k8s.io/pod-group", _OLD_GROUP, _OLD_GROUP + "/name"),
         _OLD_GROUP + "/min-available",
     ),
-    _Mark(JOBSET, (JOBSET_NAME,), "", (_JOBSET + "jobset-uid", _JOBSET + "restart-attempt")),
+    _Mark(JOBSET, (JOBSET_NAME, _JOBSET_UID), "", (_JOBSET_UID, _JOBSET + "restart-attempt")),
     _Mark(KUBEFLOW, (_KUBEFLOW + "job-name",)),
     _Mark(
         "LeaderWorkerSet",
@@ -90,20 +82,34 @@ _MARK_KEYS = frozenset(key for mark in _MARKS for key in mark.keys)
 # It has other nodes, and nothing says which pods those are.
 _UNTIED = "multi-node"
 
-# How torchrun, Accelerate, DeepSpeed, Lightning, vLLM and SGLang are told the number of nodes.
-_NODES_FLAG = re.compile(r"(?:--nnodes?|--num[-_]machines|trainer\.num_nodes)[= ]+(\S+)")
-# Other programs have this one too, for the nodes of a graph.
-_LAUNCHERS_NODES_FLAG = re.compile(r"deepspeed\b[^\n;&|]{0,500}?--num[-_]nodes[= ]+(\S+)")
-_NODES_VARIABLES = ("PET_NNODES", "NNODES")
-# A script in a file hides that number, but not where its ranks are to meet.
-_MEETING_FLAG = re.compile(r"--(?:master[-_]addr|rdzv[-_]endpoint|main[-_]process[-_]ip)[= ]+(\S+)")
-_MEETING_VARIABLES = ("MASTER_ADDR", "PET_MASTER_ADDR", "PET_RDZV_ENDPOINT")
-_ASSIGNMENT = re.compile(r"(?<![\w-])([A-Z_]\w*+)=([^\s;]+)")
-_REFERENCE = re.compile(r"\$[({]?(\w+)[)}]?")
+_VALUE = r"""["']?((?:\$\([^()]{0,80}\)|[^\s"';&)]){1,200})"""
+# How torchrun, Accelerate, DeepSpeed, Lightning, vLLM and SGLang are told the number of nodes. Other programs
+# have `--num_nodes` too, for those of a graph.
+_NODES = re.compile(
+    r"(?:(?:--nnodes?|--num[-_]machines|trainer\.num_nodes|deepspeed\b[^\n;&|]{0,500}?--num[-_]nodes)[= ]+"
+    rf"|\b(?:PET_)?NNODES=){_VALUE}"
+)
+# A file may hide that number, but not where the ranks are to meet, nor which of them this node is.
+_PLACE = "master.addr|rdzv.endpoint|main.process.ip|coordinator.address|dist.url|dist.init.addr"
+_PEERS = re.compile(rf"(?:--(?:{_PLACE}|node.rank|machine.rank)[= ]+|(?:{_PLACE})=){_VALUE}", re.IGNORECASE)
+_ITSELF = re.compile(
+    r"localhost|127\.0|0\.0\.0\.0|env://|^0$|:-0}|^\$[({]?(hostname( -\w)?|\w*POD_IP)[)}]?(:|$)",
+    re.IGNORECASE,
+)
+_ASSIGNMENT = re.compile(rf"(?<![\w-])([A-Z_]\w*+)={_VALUE}")
+_REFERENCE = re.compile(r"\$[({]?(\w+)(?::-[^{}]*}|[)}])?")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _POD_COUNT = re.compile(r"(?:[0-9]+:)?([1-9][0-9]{0,4})")
 _ONE = re.compile(r"1(:1)?")
 _NUMBER = re.compile(r"[0-9]+(:[0-9]+)?")
+
+
+def owner_name(meta: Meta, kind: str) -> str | None:
+    return next((owner.name for owner in meta.owner_references or () if owner.kind == kind), None)
+
+
+def job_name(meta: Meta) -> str | None:
+    return owner_name(meta, JOB) or (meta.labels or {}).get(_BATCH + "job-name")
 
 
 def read_mark(pod: PodObject, *, gpus: int) -> GangMark | None:
@@ -121,21 +127,11 @@ def read_mark(pod: PodObject, *, gpus: int) -> GangMark | None:
     # A controller's variable is right, where a command line may only refer to it.
     counts = [variables.get("PET_NNODES", "")] * bool(group) + sorted(counts, key=lambda each: each == "1")
     least, _, most = next(filter(_NUMBER.fullmatch, counts), "").partition(":")
-    system, name, instance, pods = group or _own_job(pod, said)
-    if system == KUBEFLOW and variables.get("WORLD_SIZE") == "1":
-        pods = 1
-    elif system == KUBEFLOW and any("mpi" in each.lower() for each in _makers(pod, said)):
-        system = MPI
-    elif system == KUBEFLOW:
-        # The pods of a deleted job may linger beside those of a new one with its name.
-        instance = tuple(each.uid for each in meta.owner_references or ())
+    mark = group or _own_job(pod, said)
     # `--nnodes=1` on a pod that a controller has grouped says nothing of the others.
-    is_told = system != _UNTIED and (least != "1" or most or variables.get("PET_NNODES") == "1")
-    return GangMark(
-        "/".join((meta.namespace, system, name, *instance)),
-        name,
-        system,
-        pods=pods,
+    is_told = mark.system != _UNTIED and (least != "1" or most or variables.get("PET_NNODES") == "1")
+    return mark._replace(
+        pods=1 if mark.system == KUBEFLOW and variables.get("WORLD_SIZE") == "1" else mark.pods,
         nodes=_count(least) if is_told else None,
         elastic=most not in ("", least),
         rank=_count(said.get(JOB_INDEX) or said.get(REPLICA_INDEX, "")) or 0,
@@ -146,28 +142,35 @@ def read_mark(pod: PodObject, *, gpus: int) -> GangMark | None:
     )
 
 
-def _group(pod: PodObject, said: dict[str, str]) -> _Group | None:
+def _marked(meta: Meta, system: str, name: str, *instance: str, pods: int | None = None) -> GangMark:
+    return GangMark("/".join((meta.namespace, system, name, *instance)), name, system, pods)
+
+
+def _group(pod: PodObject, said: dict[str, str]) -> GangMark | None:
+    meta, owners = pod.metadata, pod.metadata.owner_references or ()
     if reference := pod.spec.scheduling_group or pod.spec.workload_ref:
-        return _Group(KUBERNETES, reference.pod_group_name or reference.name)
+        return _marked(meta, KUBERNETES, reference.pod_group_name or reference.name)
     for mark in () if _MARK_KEYS.isdisjoint(said) else _MARKS:
         pods = _count(said.get(mark.size_key, ""))
-        if pods != 1 and (name := next(filter(None, map(said.get, mark.keys)), None)):
-            return _Group(mark.system, name, tuple(said.get(key, "") for key in mark.instance_keys), pods)
+        if pods == 1 or not (name := next(filter(None, map(said.get, mark.keys)), None)):
+            continue
+        if mark.system != KUBEFLOW:
+            return _marked(
+                meta, mark.system, name, *(said.get(key, "") for key in mark.instance_keys), pods=pods
+            )
+        if owner_name(meta, MPI) or said.get(_KUBEFLOW + "job-role") in ("launcher", "worker"):
+            return _marked(meta, MPI, name)
+        # The pods of a deleted job may linger beside those of a new one with its name.
+        return _marked(meta, KUBEFLOW, name, *(each.uid for each in owners))
     return None
 
 
-def _own_job(pod: PodObject, said: dict[str, str]) -> _Group:
+def _own_job(pod: PodObject, said: dict[str, str]) -> GangMark:
     """For a pod that only its command line shows to be one of several."""
-    owner = next((each for each in pod.metadata.owner_references or () if each.kind == JOB), None)
-    uid = said.get("batch.kubernetes.io/controller-uid") or (owner.uid if owner else "")
-    if owner or uid:
-        return _Group(JOB, owner.name if owner else said.get("batch.kubernetes.io/job-name", uid), (uid,))
-    return _Group(_UNTIED, pod.metadata.name)
-
-
-def _makers(pod: PodObject, said: dict[str, str]) -> list[str]:
-    kinds = [each.kind for each in pod.metadata.owner_references or ()]
-    return [*kinds, said.get(_KUBEFLOW + "operator-name", "")]
+    meta, name = pod.metadata, job_name(pod.metadata)
+    uid = said.get(_BATCH + "controller-uid") or "".join(each.uid for each in meta.owner_references or ())
+    is_tied = name or _BATCH + "controller-uid" in said
+    return _marked(meta, JOB, name or uid, uid) if is_tied else _marked(meta, _UNTIED, meta.name)
 
 
 def _count(text: str) -> int | None:
@@ -236,20 +239,22 @@ def _node_counts(container: Container, *, indexed: bool) -> list[str]:
 
     It is searched for and not parsed, since a script that cannot be followed must not pass for a lone pod.
     """
-    text = " ".join(_COMMENT.sub("", each) for each in (*container.command, *container.args)).replace(
+    script = " ".join(_COMMENT.sub("", each) for each in (*container.command, *container.args))
+    text = "".join(f"{each.name}={each.value or '?'}\n" for each in container.env) + script.replace(
         "\\\n", " "
     )
-    variables = {each.name: each.value or "" for each in container.env} | dict(_ASSIGNMENT.findall(text))
-
-    def values(flags: list[str], names: tuple[str, ...]) -> list[str]:
-        found = [
-            each.strip("\"';") for each in flags or [variables[name] for name in names if name in variables]
-        ]
-        references = ((each, _REFERENCE.fullmatch(each)) for each in found)
-        return [variables.get(match[1], each).strip("\"'") if match else each for each, match in references]
-
-    if "--standalone" in text:
+    counts, peers = _NODES.findall(text), _PEERS.findall(text) if indexed else []
+    if "--standalone" in text or not (counts or peers):
         return []
-    counts = values(_NODES_FLAG.findall(text) + _LAUNCHERS_NODES_FLAG.findall(text), _NODES_VARIABLES)
-    meetings = values(_MEETING_FLAG.findall(text), _MEETING_VARIABLES) if indexed else []
-    return counts or ["unknown" for each in meetings if not each.startswith(("localhost", "127."))]
+    variables: dict[str, str] = {}
+
+    def expanded(value: str) -> str:
+        return _REFERENCE.sub(lambda found: variables.get(found[1], found[0]), value)[:200]
+
+    for name, value in _ASSIGNMENT.findall(text):
+        variables[name] = expanded(value)
+    # A default of one says nothing, since `envFrom` may set the variable.
+    counts = [each for each in map(expanded, counts) if not each.endswith(":-1}")]
+    return counts or [
+        "unknown" for each in peers if not (_ITSELF.search(each) or _ITSELF.search(expanded(each)))
+    ]

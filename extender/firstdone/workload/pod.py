@@ -1,16 +1,18 @@
 """A pod, parsed once, and small enough to keep for every pod of a large cluster."""
 
+import re
 import sys
 
 import msgspec
 
 from firstdone.kube import keys
-from firstdone.kube.objects import LabelSelector, Meta, PodObject
+from firstdone.kube.objects import Container, LabelSelector, PodObject
 from firstdone.kube.quantities import BadValueError
 from firstdone.workload.annotations import pod_values
-from firstdone.workload.containers import Stall, Suspicion, read_run, seconds
+from firstdone.workload.commandline.inference import command_line
+from firstdone.workload.containers import Stall, Suspicion, has_gpus, read_run, seconds
 from firstdone.workload.description import describe_work
-from firstdone.workload.gangs import GangMark, read_mark
+from firstdone.workload.gangs import GangMark, job_name, read_mark
 from firstdone.workload.progress import epochs_given, parse_progress
 from firstdone.workload.resources import Ask, gpus_in, pod_requests
 from firstdone.workload.scheduling import KUEUE, Scheduling, is_kueues, kueue_limit, read_scheduling
@@ -30,6 +32,12 @@ _LASTING_OWNERS = (
     "ReplicationController",
     "Deployment",
     "RayCluster",
+)
+_BOUND = Scheduling()
+# A shell that is kept open, a notebook or a server, which runs until it is deleted.
+_ENDLESS = re.compile(
+    r"(\S*sh -\w*c )?\s*(exec )?(\S*/)?(sleep inf|tail -f /dev/null|jupyter[ -](lab|notebook)|jupyterhub-"
+    r"|(vllm|ollama) serve|python\S* -m \S*\.(api|launch)_server|tritonserver|text-generation-launcher)"
 )
 
 
@@ -63,7 +71,7 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     work: Workload | None = None
     # It is expected to finish, and it is known when.
     ends: bool = False
-    # It is run again whenever it exits.
+    # It is run again whenever it exits, or never exits.
     lasting: bool = False
     ready: bool = False
     bound: float | None = None
@@ -81,7 +89,7 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     deleted_by: float | None = None
     # Pods with these labels may not run beside it.
     repels: tuple[LabelSelector, ...] = ()
-    scheduling: Scheduling = Scheduling()
+    scheduling: Scheduling = _BOUND
     # Of its annotations and GPUs, so that a change of status does not parse them again.
     fingerprint: int = 0
 
@@ -89,10 +97,6 @@ class Pod(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 def pod_uid(pod: PodObject) -> str:
     """A pod in a hand-written file has only its name."""
     return pod.metadata.uid or f"{pod.metadata.namespace}/{pod.metadata.name}"
-
-
-def owner_name(meta: Meta, kind: str) -> str | None:
-    return next((owner.name for owner in meta.owner_references or () if owner.kind == kind), None)
 
 
 def has_finished(pod: PodObject) -> bool:
@@ -127,9 +131,12 @@ def read_pod(
         requests.pop(ask.in_place_of or "", None)
         requests |= {resource: taken} if taken else {}
     values, warnings = pod_values(meta.annotations or {})
-    gang = read_mark(pod, gpus=gpus)
+    gang, said = read_mark(pod, gpus=gpus), (meta.annotations or {}).get(keys.PROGRESS)
     # Only the reader that knows a Ray pod's RayJob can tell that it ends.
     lasting = _is_lasting(pod) and not (ends or (gang and previous and not previous.lasting))
+    lasting = lasting or bool(
+        gpus and not (values or gang or said) and any(map(_runs_for_ever, spec.containers))
+    )
     fingerprint, error = hash((*values.items(), resource, gpus, selection, lasting)), None
     if previous and previous.described and previous.fingerprint == fingerprint:
         work: Workload | None = previous.described
@@ -146,7 +153,6 @@ def read_pod(
     # Kueue admits a Job before its pods are made, and a bare pod by lifting its gate, which leaves no date.
     before = previous.scheduling if previous else _BOUND
     admitted = now if before.dormant and not spec.scheduling_gates else before.admitted or created
-    said = (meta.annotations or {}).get(keys.PROGRESS)
     repelling = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
     is_timed, scheduling = bool(work and work.ends and not work.serves), _BOUND
     if not spec.node_name:
@@ -167,7 +173,7 @@ def read_pod(
         source=pod if may_ask else None,
         claims=tuple(name for volume in spec.volumes or () if (name := claim_name(pod, volume))),
         deadline=spec.active_deadline_seconds,
-        job=owner_name(meta, "Job"),
+        job=job_name(meta),
         ends_by=(previous.ends_by if previous else None) or _ends_by(pod, limit, admitted, run.bound),
         gang=gang,
         described=work,
@@ -192,9 +198,6 @@ def read_pod(
 def as_pending(pod: PodObject) -> PodObject:
     """Much of a pod is read only until it is bound."""
     return msgspec.structs.replace(pod, spec=msgspec.structs.replace(pod.spec, node_name=""))
-
-
-_BOUND = Scheduling()
 
 
 def _has_odd_resource(requests: dict[str, float]) -> bool:
@@ -224,3 +227,9 @@ def _is_owned_by(pod: PodObject, kinds: tuple[str, ...]) -> bool:
 def _is_lasting(pod: PodObject) -> bool:
     policies = [container.restart_policy or pod.spec.restart_policy for container in pod.spec.containers]
     return "Always" in policies or _is_owned_by(pod, _LASTING_OWNERS)
+
+
+def _runs_for_ever(container: Container) -> bool:
+    """By its last command, so that a server with a client after it does not count."""
+    last = re.split("[;&\n]", " ".join(command_line(container)).replace("\\\n", " ").strip())[-1]
+    return bool(_ENDLESS.match(last[:200])) and has_gpus(container)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from firstdone.kube.objects import Meta, ObjectPart, Taint
+from firstdone.kube.objects import Meta, ObjectPart, Owner, Taint
 
 
 class Capacity(ObjectPart, frozen=True):
@@ -127,17 +127,11 @@ class Allocation(ObjectPart, frozen=True):
     devices: AllocatedDevices = AllocatedDevices()
 
 
-class Consumer(ObjectPart, frozen=True):
-    """An entry of a ResourceClaim's `status.reservedFor`."""
-
-    uid: str = ""
-
-
 class ResourceClaimStatus(ObjectPart, frozen=True):
     """A ResourceClaim's `status`."""
 
     allocation: Allocation | None = None
-    reserved_for: tuple[Consumer, ...] | None = None
+    reserved_for: tuple[Owner, ...] | None = None
 
 
 class ResourceClaimObject(ObjectPart, frozen=True):
