@@ -9,6 +9,7 @@ import yaml
 
 from firstdone.demo.control_plane import ControlPlane
 from firstdone.demo.dict_api import path
+from firstdone.demo.errors import LocalClusterError
 from firstdone.kube.client import ApiError
 from firstdone.kube.objects import PodObject
 from firstdone.workload.pod import read_pod
@@ -19,6 +20,8 @@ from tests.control_plane.examples import BY_DEVICE_PLUGIN, EXAMPLES, template_in
 OVERLAYS = sorted(
     {folder.name for folder in (DEPLOY / "overlays").iterdir()} - {"default-scheduler", "routing"}
 )
+# It takes a fraction of the time, and refuses an unknown field without kubectl's validation.
+ON_THE_SERVER = "--server-side", "--force-conflicts", "--validate=false", "--kustomize"
 NVIDIA_RUNTIME = json.dumps(
     {
         "apiVersion": "node.k8s.io/v1",
@@ -51,10 +54,9 @@ def admit(plane, kind, name, *, into=None):
 
 @pytest.fixture(scope="module")
 def overlay(plane):
-    # On the server, and with only the two controllers that differ, it takes a fraction of the time.
-    flags = ("--server-side", "--force-conflicts", "--kustomize")
-    plane.kubectl("apply", *flags, DEPLOY)
-    flags = ("--selector=app.kubernetes.io/component", *flags)
+    plane.kubectl("apply", *ON_THE_SERVER, DEPLOY)
+    # Only the two controllers differ.
+    flags = ("--selector=app.kubernetes.io/component", *ON_THE_SERVER)
     return {name: install(plane, *flags, DEPLOY / "overlays" / name) for name in OVERLAYS}
 
 
@@ -80,10 +82,14 @@ class TestTheRenderedFile:
 
 
 class TestOverlays:
-    def test_pod_security_is_enforced(self, plane):
-        install(plane, "--kustomize", DEPLOY)
+    def test_pod_security_is_enforced(self, plane, overlay):
         with pytest.raises(ApiError, match='violates PodSecurity "restricted'):
             admit(plane, "DaemonSet", "firstdone-probe", into="firstdone")
+
+    def test_an_unknown_field_would_be_refused(self, plane, overlay):
+        misspelt = (DEPLOY / "base/probe.yaml").read_text().replace("livenessProbe", "livenesProbe")
+        with pytest.raises(LocalClusterError, match="livenesProbe"):
+            plane.kubectl("apply", *ON_THE_SERVER[:-1], "--filename=-", stdin=misspelt)
 
     def test_only_amd_and_gke_are_privileged(self, overlay):
         privileged = [
@@ -126,7 +132,7 @@ class TestOverlays:
         assert shadowed == ["shadow"]
 
     def test_beside_the_default_scheduler_only_the_extender_runs_on_the_hosts_loopback(self, plane):
-        plane.kubectl("apply", "--warnings-as-errors", "--kustomize", DEPLOY / "overlays/default-scheduler")
+        plane.kubectl("apply", "--warnings-as-errors", *ON_THE_SERVER, DEPLOY / "overlays/default-scheduler")
         pod = admit(plane, "DaemonSet", "firstdone")
         (extender,) = pod["containers"]
         assert pod["hostNetwork"]
@@ -145,7 +151,7 @@ class TestOverlays:
         kustomization.write_text(text)
         manifest = kustomization.parent / "base/probe.yaml"
         manifest.write_text(manifest.read_text().replace("/var/lib/models", "/mnt/nvme/models"))
-        scheduler, probe = install(plane, "--kustomize", kustomization.parent)
+        scheduler, probe = install(plane, *ON_THE_SERVER, kustomization.parent)
         assert "--mode=shadow" in scheduler["containers"][0]["args"]
         assert probe["runtimeClassName"] == "nvidia"
         assert probe["volumes"][0]["hostPath"]["path"] == "/mnt/nvme/models"

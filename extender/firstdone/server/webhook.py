@@ -52,11 +52,9 @@ class Webhook:
         self._leases, self._certificates = Pacer("reading the Lease"), Pacer("keeping the webhook trusted")
         self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         wanted = {"gpu": self._asks_for_gpus, "annotated": lambda _: True}
+        route = partial(Route, methods=["POST"], max_body_size=LARGEST_REVIEW)
         self.app = Router(
-            [
-                Route(f"/route/{name}", partial(self._admit, each), methods=["POST"])
-                for name, each in wanted.items()
-            ]
+            [route(f"/route/{name}", partial(self._admit, each)) for name, each in wanted.items()]
         )
 
     async def run(self) -> None:
@@ -67,13 +65,8 @@ class Webhook:
 
     async def _admit(self, is_wanted: Callable[[PodObject], bool], request: Request) -> Response:
         """On any error, the API server admits the pod as it is."""
-        body = bytearray()
         try:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > LARGEST_REVIEW:
-                    return PlainTextResponse(f"the body is over {LARGEST_REVIEW // 2**20} MiB\n", 413)
-            asked = msgspec.json.decode(body, type=_AdmissionReview).request
+            asked = msgspec.json.decode(await request.body(), type=_AdmissionReview).request
         except (msgspec.DecodeError, RecursionError, ClientDisconnect) as error:
             return PlainTextResponse(f"not an AdmissionReview of a pod: {error}\n", 400)
         answer: dict[str, Any] = {"uid": asked.uid, "allowed": True}
