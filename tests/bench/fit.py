@@ -14,7 +14,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from firstdone.estimate.hardware import chip
-from firstdone.estimate.speed import engines, pace, prediction, training
+from firstdone.estimate.speed import engines, prediction, training
+from firstdone.estimate.terms import run as pace
 from tests.bench.published import Run, data_dir, ratios, read_runs
 
 # Errors beyond this count linearly, so that one mislabelled card cannot drag the fit.
@@ -91,7 +92,7 @@ STAGES = (
     Stage(
         "vLLM, SGLang and TGI",
         VLLMS,
-        {"layer_seconds": 50e-6, "step_seconds": 1e-3, "token_seconds": 50e-6, "eager_layer_seconds": 10e-6},
+        {"step_seconds": 1e-3, "token_seconds": 50e-6, "eager_layer_seconds": 400e-6},
         _of(["decode", "batched"], VLLMS),
     ),
 )

@@ -15,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from firstdone.estimate.hardware import chip
-from firstdone.estimate.speed import engines, pace, prediction, training
+from firstdone.estimate.speed import engines, prediction, training
+from firstdone.estimate.terms import run as pace
 from firstdone.formats.inventory import Shape
 from firstdone.workload.workload import EngineFlags, Workload
 
@@ -122,7 +123,8 @@ def _single_streams(folder):
             engine=next((name for name in engines.ENGINES if label.startswith(name)), label),
             gpus=int(row["gpu_count"]),
             multi_gpu="tensor" if row["split"] == "tensor" else "layer",
-            flags=EngineFlags(gpu_layers=999),
+            # vLLM had no CUDA graphs until the last weeks of 2023, after these runs.
+            flags=EngineFlags(gpu_layers=999, eager=row["engine"] in ("unstated", "vllm-2023")),
         )
         for kind in ("decode", "prefill"):
             if (speed := row[f"{kind}_tps"]) and f"{kind}_anomaly" not in row["flag"]:

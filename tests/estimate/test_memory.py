@@ -238,3 +238,72 @@ class TestSeveralGpus:
     @pytest.mark.parametrize("job", [{"model_pods": 2}, vllm("org/chat -tp 2")])
     def test_the_pods_of_one_model_are_a_gang_and_none_is_held_alone(self, job):
         assert outcome(*BUSY, **job, model_size="1G") == (["slow"], "gang")
+
+
+def in_image(image, line="", args=""):
+    return {"container": {"image": image, "command": shlex.split(line), "args": shlex.split(args)}}
+
+
+@pytest.mark.parametrize(
+    "started",
+    [
+        in_image("ghcr.io/ggml-org/llama.cpp:full-cuda", args="--server -m /m/chat.gguf"),
+        in_image("lab/llamacpp", "./main -m chat.gguf"),
+        in_image("ollama/ollama", "bash /entry.sh"),
+        in_image("lab/agent-ollama"),
+        in_image("job", "llama-perplexity -m /m/chat.gguf"),
+        in_image("job", "env GGML_CUDA_ENABLE_UNIFIED_MEMORY=1 llama-cli -m /m/chat.gguf -ngl 99"),
+        in_image("job", "python generate.py --load_in_4bit"),
+        in_image("job", "lm_eval --model_args pretrained=org/chat,load_in_4bit=True"),
+        in_image("job", "koboldcpp --gpulayers 20"),
+        in_image("job", "python -m sglang.launch_server --model org/chat --torchao-config int4wo-128"),
+        in_image("job", "axolotl train lora.yml"),
+        vllm("org/chat --load-format bitsandbytes"),
+    ],
+    ids=str,
+)
+def test_what_shrinks_or_spills_is_not_refused(started):
+    assert on_24(**started, model_size="40G") != "refused"
+
+
+@pytest.mark.parametrize(
+    "started",
+    [
+        in_image("job", "python generate.py --quantization none"),
+        in_image("job", "python generate.py --quantization awq"),
+        in_image("job", "python -m llama_cpp.server --model chat.gguf --n_gpu_layers -1"),
+        vllm("org/chat --gpu-memory-util 0.5 --api-key $(KEY)") | {"model_size": "18G"},
+    ],
+    ids=str,
+)
+def test_what_keeps_it_all_on_the_gpu_is(started):
+    assert on_24(**{"model_size": "40G"} | started) == "refused"
+
+
+@pytest.mark.parametrize(
+    ("line", "fits"),
+    [
+        ("vllm serve Qwen/Qwen3-14B -dp 4 $(MORE)", False),
+        ("vllm serve Qwen/Qwen3-30B-A3B -dp 4", True),
+        ("sglang serve Qwen/Qwen3-30B-A3B --dp 4", False),
+        ("sglang serve Qwen/Qwen3-30B-A3B --tp 4 --dp 4 --enable-dp-attention", True),
+    ],
+)
+def test_only_vllm_divides_experts_among_its_copies_unasked(line, fits):
+    found = on(with_card("n", "RTX 4090", gpus=4), **in_image("job", line), gpus=4, model_size="30G")
+    assert (found["n"].reason is None) == fits
+
+
+@pytest.mark.parametrize(
+    ("flags", "refused"),
+    [
+        ("-q fp8 --dtype bfloat16", ["T4", "V100"]),
+        ("-q awq", ["V100"]),
+        ("-q mxfp4", ["V100"]),
+        ("-q gptq", []),
+    ],
+)
+def test_the_most_demanding_number_format_decides_which_cards_are_too_old(flags, refused):
+    cards = [with_card(name.lower(), name) for name in ("L4", "T4", "V100")]
+    found = on(*cards, **vllm(f"org/chat {flags}"), model_size="4G")
+    assert sorted(name.upper() for name in found if found[name].reason) == refused

@@ -10,8 +10,8 @@ from firstdone.estimate.estimator import Estimator
 from firstdone.estimate.formula import FORMULA
 from firstdone.estimate.learned.lengths import Length, Rung
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term
+from firstdone.estimate.terms.inputs import Experience
 from firstdone.estimate.totals import Estimates, Tier
-from firstdone.estimate.uncertainty import Experience
 from firstdone.scheduler.pods import Nodes, RunTimes, packed
 from firstdone.workload.workload import Workload
 

@@ -14,10 +14,10 @@ from firstdone.estimate.hardware.fleet import Fleet
 from firstdone.estimate.learned.corrections import Speeds
 from firstdone.estimate.memory import cannot_run, capacity, doubts
 from firstdone.estimate.seconds import ALL_ROWS, Rows, Source, Term
-from firstdone.estimate.speed.pace import pace_on
 from firstdone.estimate.speed.rates import batch_gain
 from firstdone.estimate.terms import load
 from firstdone.estimate.terms.inputs import Inputs
+from firstdone.estimate.terms.run import pace_on
 from firstdone.estimate.totals import Estimates, Tier
 from firstdone.models.model_names import size_from_name
 from firstdone.models.names import known_as, model_keys

@@ -10,7 +10,14 @@ import numpy as np
 
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.speed.engines import engine_named
-from firstdone.models.model_names import FULL_BITS, Parameters, is_quantised, named_parameters
+from firstdone.formats.work import Precision
+from firstdone.models.model_names import (
+    FULL_BITS,
+    Parameters,
+    is_quantised,
+    named_parameters,
+    named_precision,
+)
 from firstdone.workload.workload import Workload
 
 # A count in a name is believed only if, with the size, it implies between 2 and 36 bits a weight.
@@ -27,6 +34,7 @@ LAYER_SQUARES = 13
 
 # In public llama.cpp runs, no model with weights over this share of memory loaded.
 WEIGHTS_SHARE = 0.93
+NARROW_BITS = {"fp8": 8, "fp4": 4}
 # NF4 with its scales, and the embeddings that are left in 16 bits.
 QLORA_BITS = 4.5
 
@@ -51,7 +59,7 @@ def layout(work: Workload) -> Layout:
     flags, gpus = work.flags, work.container_gpus or work.gpus
     tensor = flags.tensor_gpus or (max(gpus, 1) * work.model_pods if work.multi_gpu == "tensor" else 1)
     stages = max((flags.copy_gpus or gpus) // tensor, 1)
-    if flags.copies and active_share(work) < 1:
+    if flags.copies and engine_named(work.engine).shares_experts and active_share(work) < 1:
         # There is one set of experts, however many copies of the rest.
         return Layout(tensor * flags.copies, stages, 1)
     return Layout(tensor, stages, flags.copies or 1)
@@ -96,6 +104,13 @@ def loaded_bytes(work: Workload, usual_bits: float | None = None) -> float:
     return size * bits / (2 * FULL_BITS if stored > 1.5 * FULL_BITS else FULL_BITS)
 
 
+def precision_of(work: Workload) -> Precision | None:
+    told = work.precision or work.flags.precision
+    if told in NARROW_BITS or work.trains or not work.model:
+        return told
+    return named_precision(work.model) or told
+
+
 def host_share(work: Workload) -> float:
     """The share of the weights that stays in host memory."""
     flags, loaded = work.flags, loaded_bytes(work) / work.model_pods
@@ -132,7 +147,8 @@ def host_share_is_sure(work: Workload) -> bool:
     by_layer = flags.gpu_layers is not None and flags.gpu_layers < SURELY_ALL_LAYERS
     by_part = flags.host_expert_layers or flags.host_ffn_layers
     # A trainer's recipe, in a file, may quantise or offload.
-    is_unread = flags.spills or spills(work) or (work.trains and flags.partial and not work.method)
+    is_settled = work.method in ("full", "qlora") or (work.method and work.stated("method"))
+    is_unread = flags.spills or spills(work) or (work.trains and flags.partial and not is_settled)
     return not (is_unread or by_part or (by_layer and not (shape and shape.layers)))
 
 

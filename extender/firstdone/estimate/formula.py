@@ -3,14 +3,14 @@
     pull + startup + load + prefill + decode, or train
     pull + run, where a duration or past runs give the container's whole time
 
-To add a term, write its file in `terms/` and give it a line below.
+To add a term, write its function in `terms/` and give it a line below.
 """
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from firstdone.estimate.seconds import Term
-from firstdone.estimate.terms import load, pull, run, startup, tokens
+from firstdone.estimate.terms import load, run
 from firstdone.estimate.terms.inputs import Inputs
 
 
@@ -31,12 +31,12 @@ class Rule(NamedTuple):
 # In the order in which they happen. An error makes a range that holds about four in five public measurements:
 # see tests.bench.accuracy.
 FORMULA = {
-    "pull": Rule(pull.seconds, in_run=False),
-    "startup": Rule(startup.seconds),
+    "pull": Rule(load.pull, in_run=False),
+    "startup": Rule(load.startup),
     "load": Rule(load.seconds),
-    "prefill": Rule(tokens.prefill, error=0.35, on_tokens=True),
-    "decode": Rule(tokens.decode, error=0.2, batched_error=0.35, on_tokens=True),
-    "train": Rule(tokens.train, error=0.25, on_tokens=True),
+    "prefill": Rule(run.prefill, error=0.35, on_tokens=True),
+    "decode": Rule(run.decode, error=0.2, batched_error=0.35, on_tokens=True),
+    "train": Rule(run.train, error=0.25, on_tokens=True),
     "run": Rule(run.seconds, error=0.25, in_run=False),
 }
 TOKEN_TERMS = tuple(name for name, part in FORMULA.items() if part.on_tokens)

@@ -8,7 +8,6 @@ from firstdone.estimate import footprint
 from firstdone.estimate.arrays import Floats, Mask
 from firstdone.estimate.footprint import WEIGHTS_SHARE
 from firstdone.estimate.hardware.allotment import Allotment
-from firstdone.estimate.precision import capability_needed
 from firstdone.estimate.seconds import ALL_ROWS, Rows
 from firstdone.estimate.speed.engines import engine_named
 from firstdone.kube.keys import PREFIX
@@ -20,6 +19,20 @@ GIB = 2**30
 LEAST_MEMORY = 4 * GIB
 # Beside each weight, full training keeps its gradient and the optimizer's two moments.
 TRAINING_STATE = 3
+
+
+class Capability(NamedTuple):
+    """NVIDIA's compute capability: that below which a pod fails, and that from which it should run."""
+
+    certain: float = 0
+    likely: float = 0
+
+
+# An engine exits on a card without bfloat16, but keeps narrow weights in memory and computes in 16 bits.
+_TO_GENERATE = {"bf16": Capability(8.0, 8.0), "fp8": Capability(7.5, 8.0), "fp4": Capability(7.5, 8.0)}
+_TO_GENERATE |= {"awq": Capability(7.5, 7.5)}
+# A trainer may exit, or may fall back on a slow emulation.
+_TO_TRAIN = {"bf16": 8.0, "fp8": 8.9, "fp4": 10.0}
 
 
 class Need(NamedTuple):
@@ -48,7 +61,7 @@ def capacity(work: Workload, cards: Allotment, rows: Rows = ALL_ROWS) -> Floats:
 def cannot_run(work: Workload, cards: Allotment, rows: Rows = ALL_ROWS) -> Mask:
     """Where it is certain to fail. False wherever what decides that is unknown."""
     small = _too_small(work, capacity(work, cards, rows), cards.share.memory[rows])
-    least = capability_needed(work).certain
+    least = _capability_needed(work).certain
     return small | _older_than(least, cards, rows) if least else small
 
 
@@ -66,9 +79,22 @@ def _too_small(work: Workload, memory: Floats, part_of_card: Floats) -> Mask:
 def doubts(work: Workload, cards: Allotment, rows: Rows, seconds: Floats, tie: float) -> Doubts | None:
     """`seconds` are the pod's on those rows. None if there are no doubts."""
     found = _memory_doubts(work, cards, rows, seconds, tie)
-    if (least := capability_needed(work).likely) and (old := _older_than(least, cards, rows)).any():
+    if (least := _capability_needed(work).likely) and (old := _older_than(least, cards, rows)).any():
         return Doubts(*(old | each for each in found or (old, old)))
     return found
+
+
+def _capability_needed(work: Workload) -> Capability:
+    if not work.gpus or not (precision := footprint.precision_of(work) or work.flags.needs):
+        return Capability()
+    if work.trains:
+        least = _TO_TRAIN.get(precision, 0)
+        return Capability(least if work.stated("precision") else 0, least)
+    if engine_named(work.engine).computes_on_host:
+        return Capability()
+    # What only a name says refuses nothing.
+    told = _TO_GENERATE.get(work.precision or work.flags.needs or "", Capability())
+    return Capability(told.certain, max(_TO_GENERATE.get(precision, told).likely, told.likely))
 
 
 def _older_than(capability: float, cards: Allotment, rows: Rows) -> Mask:
@@ -100,8 +126,10 @@ def misfit_reason(work: Workload, memory: float) -> str:
     """`memory` is the node's `capacity`."""
     if work.reuse_server:
         return f"no Ready pod here has {PREFIX}serves with {work.model}"
-    if (least := capability_needed(work).certain) and not _too_small(work, np.array([memory]), np.ones(1))[0]:
-        told = work.precision or work.flags.precision
+    if (least := _capability_needed(work).certain) and not _too_small(work, np.array([memory]), np.ones(1))[
+        0
+    ]:
+        told = work.precision or work.flags.needs
         return f"it is told to use {told}, which needs a GPU of compute capability {least} or more"
     even = " when split evenly" if work.gpus > 1 and work.multi_gpu in ("tensor", "fsdp") else ""
     has = f"{memory / GIB:.3g} GiB of GPU memory{even}"
@@ -129,9 +157,10 @@ def misfit_reason(work: Workload, memory: float) -> str:
 
 def _pooled_gpus(work: Workload) -> int:
     """The most of the pod's GPUs that hold one copy of the weights between them."""
-    # Copies are whole only if the model is dense, which its name or its shape must show.
+    # Where experts would be shared, the name or the shape must show that the model has none.
     is_known = work.model_shape or (work.model and named_parameters(work.model))
-    if is_known and work.flags.copy_gpus and footprint.layout(work).copies > 1:
+    is_whole = is_known or not engine_named(work.engine).shares_experts
+    if is_whole and work.flags.copy_gpus and footprint.layout(work).copies > 1:
         return min(work.flags.copy_gpus, work.gpus)
     return work.container_gpus or work.gpus
 

@@ -3,15 +3,28 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
 from firstdone.estimate.arrays import Floats, Ints, Mask
 from firstdone.estimate.formula import FORMULA, TOKEN_TERMS
-from firstdone.estimate.seconds import Term
-from firstdone.estimate.uncertainty import CAP_ERROR, Experience, error_of
+from firstdone.estimate.seconds import Source, Term
+from firstdone.estimate.terms.inputs import Experience
 from firstdone.workload.workload import Workload
+
+# The relative error to expect of a term, by the source of its figure.
+_ERROR = {
+    Source.NONE: 0.0,
+    Source.DECLARED: 0.05,
+    Source.MEASURED: 0.15,
+    Source.LEARNED: 0.1,
+    Source.BORROWED: 0.2,
+    Source.ASSUMED: 0.5,
+    Source.GUESSED: 1.0,
+}
+# Added to that of decode where an engine's flag gave the concurrency, which the pod may never reach.
+CAP_ERROR = 0.5
 
 
 class Tier(IntEnum):
@@ -67,9 +80,7 @@ class Estimates:
         none = np.zeros_like(self.total)
         is_batched = self.work.concurrency > 1
         errors = {
-            name: error_of(
-                term, if_predicted=(is_batched and FORMULA[name].batched_error) or FORMULA[name].error
-            )
+            name: term.seconds * _errors(name, is_batched).take(term.source)
             for name, term in self.terms.items()
         }
         error = sum(errors.values(), none)
@@ -107,3 +118,10 @@ class Estimates:
         if self.batch_gain is None:
             return np.zeros_like(self.total)
         return self.terms["decode"].seconds * np.maximum(self.batch_gain() - 1, 0)
+
+
+@cache
+def _errors(term: str, is_batched: bool) -> Floats:
+    """By source."""
+    predicted = (is_batched and FORMULA[term].batched_error) or FORMULA[term].error
+    return np.array([_ERROR.get(source, predicted) for source in Source])

@@ -13,18 +13,8 @@ RECORD_VERSION = 1
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 Name = Annotated[str, msgspec.Meta(max_length=256, pattern=r"^[^\x00-\x1f\x7f-\x9f]*\Z")]
 TermName = Annotated[str, msgspec.Meta(pattern=r"^[a-z]{1,16}\Z")]
-SOURCES = {
-    "none",
-    "declared",
-    "measured",
-    "learned",
-    "predicted",
-    "carried",
-    "borrowed",
-    "assumed",
-    "guessed",
-}
-SOURCES |= {"cpu-only"}
+SOURCES = {"none", "declared", "measured", "learned", "predicted", "carried", "borrowed", "assumed"}
+SOURCES |= {"guessed", "cpu-only"}
 CAUSES = {"no-annotations", "no-tokens", "series", "restart-policy", "server", "no-gpu", "gated", "gang"}
 CAUSES |= {"pod-affinity", "host-port", "resource-claim", "volume", "rights", "preemption"}
 CAUSES |= {"inferred-model", "max-wait"}

@@ -12,6 +12,7 @@ Split = Literal["layer", "tensor", "ddp", "fsdp"]
 Task = Literal["generate", "train"]
 Method = Literal["full", "lora", "qlora"]
 Precision = Literal["fp16", "bf16", "fp8", "fp4"]
+# Seconds by the words of a GPU's name. Those with no words are for every GPU that is not named.
 Durations = tuple[tuple[str, float], ...]
 
 
@@ -31,6 +32,7 @@ class StoredFlags(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
     host_ffn_layers: int | None = None
     spares_experts: bool = False
     precision: str | None = None
+    needs: str | None = None
     copies: int | None = None
     spills: bool = False
     copy_gpus: int | None = None

@@ -24,11 +24,13 @@ _SNAPSHOT = re.compile(r"^(?:.*/)?models--([\w.-]+?)--([\w.-]+)(?:/snapshots/[\w
 # `oci://host:5000/chat@sha256:…` have no user.
 _SECRET = r"(?:(?!://)\S){0,4096}"
 _USER = re.compile(
-    rf"""(?:^|(?<=://)) [^\s/:@]*+ :(?!//) {_SECRET} @ (?=[^\s/@]++/)
-       | (?<=://) (?: [^\s/]* | [^\s/:@]*+ :(?![0-9]+/) {_SECRET} ) @""",
+    rf"""(?:^|(?<=^//)|(?<=://)) [^\s/:]*+ :(?!//) {_SECRET} @ (?=[^\s/@]++/|[\w-]++\.[a-z])
+       | (?:(?<=^//)|(?<=://)) (?: [^\s/]* | [^\s/:@]*+ :(?![0-9]+/) {_SECRET} ) @""",
     re.VERBOSE,
 )
-_QUERY = re.compile(r"\?(?=[^\s?=]*+=)(\S*)")
+# In an address, any query, fragment or parameter may be a token.
+_QUERY = re.compile(r"(\?)(?=[^\s?=]*+=)(\S*)")
+_ADDRESS_QUERY = re.compile(r"([?#;])(\S*)")
 _HARMLESS = re.compile(
     r"(id|name|model|file|filename|ref|rev|revision|version|versionid)=[\w./-]*", re.IGNORECASE
 )
@@ -37,7 +39,7 @@ _HARMLESS = re.compile(
 def without_credentials(name: str) -> str:
     """An address less its user and password, and less all of its query that does not say which model."""
     name = without_user(name)
-    return _QUERY.sub(_harmless_query, name) if "?" in name else name
+    return (_ADDRESS_QUERY if "://" in name else _QUERY).sub(_harmless_query, name)
 
 
 def without_user(text: str) -> str:
@@ -45,8 +47,8 @@ def without_user(text: str) -> str:
 
 
 def _harmless_query(query: re.Match[str]) -> str:
-    kept = "&".join(filter(_HARMLESS.fullmatch, query[1].split("&")))
-    return kept and f"?{kept}"
+    kept = "&".join(filter(_HARMLESS.fullmatch, re.split("[&#;]", query[2])))
+    return kept and query[1] + kept
 
 
 def parse_name(text: str) -> str:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from firstdone.formats.work import Durations
 from firstdone.workload.scheduling import Constraints
-from firstdone.workload.workload import Durations, Workload
+from firstdone.workload.workload import Workload
 
 # Beside the reasons of `firstdone_unplanned_pods`, which counts only the pods that are sent to firstdone.
 OTHER_SCHEDULER = "other-scheduler"

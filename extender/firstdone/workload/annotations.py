@@ -10,6 +10,7 @@ import msgspec
 
 from firstdone.formats.inventory import parse_shape
 from firstdone.formats.profile import Interconnect
+from firstdone.formats.work import Durations, Method, ModelSource, Precision, Split, Task
 from firstdone.kube import keys
 from firstdone.kube.quantities import (
     BadValueError,
@@ -22,7 +23,7 @@ from firstdone.kube.quantities import (
     quoted,
 )
 from firstdone.models.names import gpu_words, model_key, parse_name, without_credentials, without_user
-from firstdone.workload.workload import Durations, Method, ModelSource, Precision, Split, Task, Workload
+from firstdone.workload.workload import Workload
 
 # For `serves`, `decode-speed` and `prefill-speed`: hundreds of models.
 LONGEST_LIST = 16_384

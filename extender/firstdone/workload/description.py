@@ -8,9 +8,9 @@ from firstdone.kube import keys
 from firstdone.kube.objects import Container, PodObject, PodSpec
 from firstdone.models.names import LONGEST_NAME, image_key
 from firstdone.workload.annotations import parse_workload
-from firstdone.workload.commandline.inference import Inferred, infer
+from firstdone.workload.commandline.inference import Inferred, infer, infer_from_image
 from firstdone.workload.commandline.programs import Started, family, started_by
-from firstdone.workload.commandline.training import read_trainer, trains
+from firstdone.workload.commandline.training import read_script, read_trainer, trains
 from firstdone.workload.commandline.weights import downloads_again, sidecars, weights_volume
 from firstdone.workload.containers import has_gpus
 from firstdone.workload.gangs import pods_of_one_model
@@ -45,6 +45,9 @@ def describe_work(
         found = read_trainer(started)
         inferred |= _from_command(found, gpus)
         inferred |= {} if _stated(values, "multi-gpu") in ("ddp", "fsdp") else {"task": "train"}
+    elif gpus and not found.engine:
+        found = infer_from_image(started) or read_script(started)
+        inferred |= _from_command(found, gpus)
     split = _stated(inferred | values, "multi-gpu")
     if gpus and (pods := _model_pods(pod, found, gpus, split)) > 1:
         inferred["model-pods"] = str(pods)
@@ -126,7 +129,7 @@ def _default_series(spec: PodSpec) -> str:
 
 
 def _from_command(found: Inferred, gpus: int) -> dict[str, str]:
-    tensor = gpus if found.shards else found.tensor_parallel or 0
+    tensor = gpus if found.shards else found.flags.tensor_gpus or 0
     values = {
         "model": found.model,
         "engine": found.engine,

@@ -9,7 +9,7 @@ from firstdone.kube import keys
 from firstdone.kube.objects import Container, LabelSelector, PodObject
 from firstdone.kube.quantities import BadValueError
 from firstdone.workload.annotations import pod_values
-from firstdone.workload.commandline.inference import command_line
+from firstdone.workload.commandline.programs import command_line
 from firstdone.workload.containers import Stall, Suspicion, has_gpus, read_run, seconds
 from firstdone.workload.description import describe_work
 from firstdone.workload.gangs import GangMark, job_name, read_mark

@@ -1,19 +1,12 @@
 """The work a pod does, as far as it decides how long the pod takes."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from firstdone.formats.inventory import Shape
+from firstdone.formats.work import Durations, Method, ModelSource, Precision, Split, Task
 from firstdone.kube.keys import GPU_RESOURCE, PREFIX
-
-ModelSource = Literal["node", "shared", "download"]
-Split = Literal["layer", "tensor", "ddp", "fsdp"]
-Task = Literal["generate", "train"]
-Method = Literal["full", "lora", "qlora"]
-Precision = Literal["fp16", "bf16", "fp8", "fp4"]
-# Seconds by the words of a GPU's name. Those with no words are for every GPU that is not named.
-Durations = tuple[tuple[str, float], ...]
 
 
 class Selection(NamedTuple):
@@ -43,6 +36,8 @@ class EngineFlags(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True,
     spares_experts: bool = False
     # That of its arithmetic.
     precision: Precision | None = None
+    # Of the number formats that it was told, the one that the fewest cards have.
+    needs: str | None = None
     # What stays in host memory: bytes for each GPU, all but some layers, or a part of some layers.
     offloaded_bytes: float | None = None
     gpu_layers: int | None = None

@@ -329,3 +329,20 @@ def test_a_twin_does_not_settle_which_of_two_memories_a_label_means():
 def test_a_node_keeps_the_name_of_its_learned_speeds_when_it_gains_a_dra_driver():
     cache = snapshot_of(*dra_node("n", H100, labels={"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}))
     assert gpu_name(cache.node("n")) == "nvidia-h100-80gb"
+
+
+@pytest.mark.parametrize(
+    ("labels", "memory", "speed"),
+    [
+        ({KARPENTER + "name": "l4", KARPENTER + "memory": "2861"}, 2.8, 300e9 / 8),
+        ({PRODUCT: "NVIDIA-A10", "nvidia.com/gpu.memory": "11264"}, 11, 600e9 / 2),
+        ({PRODUCT: "NVIDIA-H100-80GB-HBM3-MIG-1g.20gb"}, 20, 3.35e12 / 4),
+        ({PRODUCT: "GRID-P100X-8Q"}, 8, 732e9 / 2),
+        ({"cloud.google.com/gke-accelerator": "nvidia-tesla-v100"}, 16, 900e9),
+        ({TYPE: "ml.g5.xlarge"}, 22.5, 600e9),
+        ({TYPE: "a2-highgpu-1g"}, 40, 1555e9),
+    ],
+)
+def test_labels_give_the_part_of_a_card_and_which_of_its_name_it_is(labels, memory, speed):
+    source = node("n", labels=labels)
+    assert (gib(source)[1], bandwidth(source)) == (memory, approx(speed, rel=0.02))

@@ -146,14 +146,14 @@ def test_a_name_that_may_be_another_card_matches_none(name):
 @pytest.mark.parametrize(
     ("name", "architecture"),
     [
-        ("NVIDIA RTX 3500 Ada Generation Laptop GPU", catalogue.ADA),
-        ("NVIDIA RTX A3000 Laptop GPU", catalogue.AMPERE),
-        ("NVIDIA GeForce RTX 2080 with Max-Q Design", catalogue.TURING),
-        ("Quadro P620", catalogue.PASCAL),
-        ("NVIDIA CMP 170HX", catalogue.GA100),
-        ("NVIDIA B100", catalogue.GB100),
-        ("AMD Instinct MI310X", catalogue.CDNA_3),
-        ("AMD Radeon Pro 5500M", catalogue.RDNA),
+        ("NVIDIA RTX 3500 Ada Generation Laptop GPU", catalogue.ARCHITECTURES["Ada"]),
+        ("NVIDIA RTX A3000 Laptop GPU", catalogue.ARCHITECTURES["Ampere"]),
+        ("NVIDIA GeForce RTX 2080 with Max-Q Design", catalogue.ARCHITECTURES["Turing"]),
+        ("Quadro P620", catalogue.ARCHITECTURES["Pascal"]),
+        ("NVIDIA CMP 170HX", catalogue.ARCHITECTURES["GA100"]),
+        ("NVIDIA B100", catalogue.ARCHITECTURES["GB100"]),
+        ("AMD Instinct MI310X", catalogue.ARCHITECTURES["CDNA 3"]),
+        ("AMD Radeon Pro 5500M", catalogue.ARCHITECTURES["RDNA"]),
         ("AMD Radeon 780M", None),
         ("Intel Arc A770", None),
         ("M2 Ultra", None),
@@ -171,7 +171,12 @@ def test_the_families_agree_with_the_table():
 
 @pytest.mark.parametrize(
     ("capability", "architecture"),
-    [(3.7, catalogue.KEPLER), (8.0, catalogue.GA100), (8.7, catalogue.AMPERE), (13.0, catalogue.BLACKWELL)],
+    [
+        (3.7, catalogue.ARCHITECTURES["Kepler"]),
+        (8.0, catalogue.ARCHITECTURES["GA100"]),
+        (8.7, catalogue.ARCHITECTURES["Ampere"]),
+        (13.0, catalogue.ARCHITECTURES["Blackwell"]),
+    ],
 )
 def test_a_compute_capability_gives_the_nearest_older_architecture(capability, architecture):
     assert architecture_by_capability(capability) == architecture

@@ -108,3 +108,11 @@ def test_what_is_learned_from_now_on_is_told_apart_by_what_changes_its_speed(lea
     school = School(*NODES)
     school.finish("a", 500, model=None, **starts(learned))
     assert jobs(school, "a", model=None, **starts(asked)) == is_shared
+
+
+def test_a_speed_outlives_the_reading_of_a_flag_that_quantises():
+    school = School(*NODES)
+    school.finish("a", 500, model=None, **starts("vllm serve org/x --dtype half"))
+    school.use(read_table(json.dumps(msgspec.to_builtins(school.table) | {"version": 2})))
+    asked = starts("vllm serve org/x --dtype half --load-format bitsandbytes")
+    assert school.total("a", model=None, **asked) == approx(500, rel=0.02)

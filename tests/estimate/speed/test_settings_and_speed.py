@@ -113,3 +113,12 @@ def test_vllms_start_up_grows_with_the_model_within_what_users_report():
     ]
     assert 59 <= times[0] < times[1] < times[2] < times[3] <= 260
     assert term("startup", **vllm(f"{LLAMA} --enforce-eager")) == 25
+
+
+def test_with_no_cuda_graphs_the_host_sets_the_pace_and_more_gpus_gain_little():
+    eight = with_card("n", "H100 80GB HBM3", gpus=8)
+    four_wide, eight_wide = (
+        term(there=eight, gpus=gpus, **vllm(f"org/chat-70B -tp {gpus} --enforce-eager")) for gpus in (4, 8)
+    )
+    # Splitwise measured 33.6 tokens a second on both.
+    assert [four_wide, eight_wide] == approx([1000 / 33.6] * 2, rel=0.15)

@@ -29,7 +29,7 @@ def script(text, **env):
 
 def read(*containers):
     found = infer(containers)
-    return found.engine, found.model, found.tensor_parallel
+    return found.engine, found.model, found.flags.tensor_gpus
 
 
 class TestCommandLines:
@@ -51,6 +51,10 @@ class TestCommandLines:
             (f"vllm run-batch -i in.jsonl --model {QWEN} -tp 2", "vllm"),
             (f"python3 -u -m vllm.entrypoints.openai.api_server --model {QWEN} -tp 2", "vllm"),
             (f"tini -- env A=b uv run vllm serve {QWEN} -tp 2", "vllm"),
+            (f"uv run --with vllm vllm serve {QWEN} -tp 2", "vllm"),
+            (f"stdbuf -oL numactl --interleave=all vllm serve {QWEN} --tensor-parallel 2", "vllm"),
+            (f"python -m dynamo.vllm --model {QWEN} -tp 2", "vllm"),
+            (f"mpirun -n 1 trtllm-bench --model {QWEN} throughput --tp 2", "tensorrt-llm"),
             (f"timeout 1h vllm serve {QWEN} -tp 2", "vllm"),
             (f"python3.12 -m sglang.launch_server --model-path {QWEN} --tp 2", "sglang"),
             (f"sglang serve --model-path={QWEN} --tp-size=2", "sglang"),
@@ -134,6 +138,8 @@ class TestScripts:
             'export M=$ORG/Qwen3-8B; FLAGS="-tp 2 --port 80"; vllm serve $M $FLAGS',
             f"sh -c 'vllm serve {QWEN} -tp 2'",
             f'eval "vllm serve {QWEN} -tp 2"',
+            f"cat <<'E' >a.txt\nvllm serve other/model 'a\nE\nvllm serve {QWEN} -tp 2 <<< yes",
+            f"exec > >(tee log); vllm serve {QWEN} -tp 2",
             f"if [ -d /hf ]; then vllm serve {QWEN} -tp 2; fi",
             f"vllm serve {QWEN} -tp 2 & vllm bench serve --model alias",
         ],
@@ -256,7 +262,7 @@ class TestAnyInput:
         )
         assert found.engine or found == Inferred()
         assert found.model is None or not set(found.model) & set(" \n\0\1$'\"`")
-        assert found.tensor_parallel is None or found.tensor_parallel >= 1
+        assert found.flags.tensor_gpus is None or found.flags.tensor_gpus >= 1
 
     @settings(max_examples=100, deadline=None)
     @given(st.lists(texts.filter(lambda text: not set(text) & set("$\0\1")), max_size=4))

@@ -19,6 +19,10 @@ IMAGE = "registry.example.com:5000/lab/trainer"
         "python -m torch.distributed.run --nnodes=$NODES train.py",
         "accelerate launch --config_file fsdp.yaml train.py --config configs/b.py",
         "mpirun -np 8 python train.py",
+        "python train.py cifar baseline",
+        "python train.py --backend deepspeed",
+        "uv run --no-sync python train.py",
+        "chmod +x /entry.sh; /entry.sh nice -n 5 numactl --interleave=all python -u train.py",
         "pip install -q peft && mkdir -p run-b && cd /app && SEED=4 python train.py 2>&1 | tee log",
         "bash -c 'exec python train.py --name trial'",
     ],
@@ -32,6 +36,7 @@ def test_another_image_script_module_or_subcommand_is_another_family():
         *("", "python train.py", "python other/train.py", "python -m lab.train", "torchrun -m lab.score"),
         *("python main.py fit", "python main.py test", "trl sft --x 1", "trl dpo", "bash a.sh", "bash b.sh"),
         *("python -c 'import a'", "python -c 'import b'", "python train.py && python score.py"),
+        *("papermill a.ipynb out.ipynb", "papermill b.ipynb out.ipynb", "Rscript a.R", "Rscript b.R"),
     )
     families = [family_of(IMAGE, each) for each in commands] + [family_of("other", "python train.py")]
     assert len(set(families)) == len(families)

@@ -53,6 +53,8 @@ def work_of(line, *, env=None, **options):
         (container(f"vllm serve {QWEN} --gpu-memory-utilization 90"), {"memory_share": None}),
         (container(f"vllm serve {QWEN} --config more.yaml"), {"partial": True}),
         (script(f"vllm serve {QWEN} $EXTRA"), {"partial": True, "copy_gpus": None}),
+        (script("vllm serve $MODEL --api-key $KEY --port=$PORT"), {"partial": False, "copy_gpus": 1}),
+        (script(f"vllm serve {QWEN} --enforce-eager $EXTRA"), {"partial": True}),
         (script(f"vllm serve {QWEN} --cpu-offload-gb $GB"), {"spills": True}),
         (container(f"vllm serve {QWEN} --cpu-offload-gb 0"), {"spills": False, "offloaded_bytes": None}),
         (
@@ -122,7 +124,24 @@ def test_tgi_shards_over_all_its_gpus_unless_told_not_to(flags, split):
     assert work_of(f"text-generation-launcher --model-id {QWEN} {flags}", gpus=2).multi_gpu == split
 
 
+def test_a_tensor_size_that_is_worked_out_at_the_start_is_all_its_gpus():
+    assert work_of(f"sh -c 'vllm serve {QWEN} -tp $(nvidia-smi -L | wc -l)'", gpus=4).multi_gpu == "tensor"
+
+
 class TestMoreWaysToStartAnEngine:
+    @pytest.mark.parametrize(
+        ("started", "engine"),
+        [
+            ({"image": "lab/vllm:1", "args": ["--model", QWEN, "--executor", "ray"]}, "vllm"),
+            (running(f"python batch.py --model {QWEN}", image="vllm/vllm-openai"), "vllm"),
+            (running(f"python train.py --model {QWEN}", image="vllm/vllm-openai"), None),
+            (running("python render.py", image="vllm/vllm-openai"), None),
+            (running("sleep infinity", image="ollama/ollama"), None),
+        ],
+    )
+    def test_an_image_names_the_engine_of_a_program_that_takes_its_flags(self, started, engine):
+        assert parsed(pod(container=started, tokens=1)).work.engine == engine
+
     def test_googles_tgi_image_runs_the_launcher(self):
         found = infer([container(image=GOOGLES_TGI, MODEL_ID=QWEN)])
         assert (found.engine, found.model) == ("tgi", QWEN)

@@ -123,7 +123,7 @@ def condensed(profile: Profile) -> Profile:
     """Only what estimates read. A whole profile of eight GPUs takes 30 kB, and a fleet has thousands."""
 
     def bare(figure: Figure | None) -> Figure | None:
-        return Figure(value=figure.value) if figure else None
+        return figure and Figure(value=figure.value)
 
     devices = tuple(
         Device(

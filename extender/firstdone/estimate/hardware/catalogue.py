@@ -28,33 +28,14 @@ class Architecture(NamedTuple):
     shader_per_byte: float
     pcie_generation: int
     # Bytes a second one way, on the cards that have NVLink or AMD's Infinity Fabric.
-    nvlink_bandwidth: float | None = None
-    mig_slices: int = 0
+    nvlink_bandwidth: float | None
+    mig_slices: int
     # The narrowest floating-point numbers that its tensor cores take.
-    narrowest_bits: int = 16
+    narrowest_bits: int
     # The share of the data sheet's rate that fast tensor cores keep up within the power limit.
-    throttled_share: float = 0.75
-
-
-KEPLER = Architecture("Kepler", 3.5, 1, 18, 3)
-MAXWELL = Architecture("Maxwell", 5.0, 1, 22, 3)
-GP100 = Architecture("GP100", 6.0, 2, 13, 3, 80e9)
-PASCAL = Architecture("Pascal", 6.1, 1, 26, 3)
-VOLTA = Architecture("Volta", 7.0, 8, 17, 3, 150e9)
-TURING = Architecture("Turing", 7.5, 4, 21, 3, 50e9)
-GA100 = Architecture("GA100", 8.0, 16, 10, 4, 300e9, 7)
-AMPERE = Architecture("Ampere", 8.6, 2, 40, 4, 56e9)
-ADA = Architecture("Ada", 8.9, 2, 70, 4, narrowest_bits=8)
-HOPPER = Architecture("Hopper", 9.0, 15, 18, 5, 450e9, 7, 8)
-GB100 = Architecture("GB100", 10.0, 30, 10, 5, 900e9, 7, 4)
-BLACKWELL = Architecture("Blackwell", 12.0, 2, 52, 5, narrowest_bits=4)
-VEGA = Architecture("Vega", None, 2, 14, 4)
-CDNA = Architecture("CDNA", None, 8, 14, 4, 100e9)
-CDNA_3 = Architecture("CDNA 3", None, 16, 15, 5, 448e9, narrowest_bits=8, throttled_share=0.5)
-CDNA_4 = Architecture("CDNA 4", None, 32, 10, 5, 538e9, narrowest_bits=4, throttled_share=0.6)
-RDNA = Architecture("RDNA", None, 2, 38, 4)
-RDNA_3 = Architecture("RDNA 3", None, 2, 66, 4)
-RDNA_4 = Architecture("RDNA 4", None, 4, 75, 5, narrowest_bits=8)
+    throttled_share: float
+    # A pattern for the names of its cards. The first in architectures.csv that matches counts.
+    models: str
 
 
 class GpuFacts(NamedTuple):
@@ -73,36 +54,21 @@ class GpuFacts(NamedTuple):
     path: Interconnect
 
 
-# The first pattern that a name's words match gives its architecture.
-_FAMILIES = {
-    r"\b(intel|arc|apple)\b": None,
-    r"\bada\b|\b(l\d\d?[sg]?|40[5-9]0)\b": ADA,
-    r"\bg?b[1-3]00\b": GB100,
-    r"\b(pro \d{3,4}|50[5-9]0|gb10|thor)\b": BLACKWELL,
-    r"\bg?h(20|[128]00)\b": HOPPER,
-    r"\b(a30|a[18]00x?|170 ?hx)\b": GA100,
-    r"\b(a\d{1,4}[gm]?|30[5-9]0|orin|[79]0 ?hx)\b": AMPERE,
-    r"\b(t\d{1,4}g?|16[3-6]0|20[5-8]0|quadrortx|titanrtx|[345]0 ?hx)\b": TURING,
-    r"\b(g?v100s?|titan v|xavier)\b": VOLTA,
-    r"\bg?p100\b": GP100,
-    r"\b(p\d{1,4}|10[1-8]0|titan xp?)\b": PASCAL,
-    r"\bk\d{2}[cm]?\b": KEPLER,
-    r"\b([km]\d{2,4}m?|[79][4-8]0m?)\b": MAXWELL,
-    r"\b(mi(25|[56]0)|vii|vega)\b": VEGA,
-    r"\bmi[12]\d\dx?\b": CDNA,
-    r"\bmi3[0-2]\d[ax]?\b": CDNA_3,
-    r"\bmi35\d[xp]?\b": CDNA_4,
-    r"\b(w?[56][3-9][05]0[mx]?|v[56]\d0)\b": RDNA,
-    r"\b(w?7[4-9][05]0m?|v710)\b": RDNA_3,
-    r"\b(90[67]0|r9\d00[ds]?)\b": RDNA_4,
+def table(file: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(Path(__file__).with_name(file).read_text().splitlines()))
+
+
+ARCHITECTURES = {
+    row["name"]: msgspec.convert(list(row.values()), Architecture, strict=False)
+    for row in table("architectures.csv")
 }
-_ARCHITECTURES = {design.name: design for design in _FAMILIES.values() if design}
+_OTHER_MAKERS = re.compile(r"\b(intel|arc|apple)\b")
 
 _LONGEST_NAME = 128
 # Words that say nothing of which card it is.
 _NOISE = re.compile(
     r"nvidia|geforce|tesla|quadro|jetson|[rg]tx|gpu|generation|blackwell|workstation|edition|shared|vws|mega"
-    r"|with|design|variant|unstated|hbm\de?|ac|pc|oam|mcm|mba|[hv]f|mxgpu|dual|slot|tm"
+    r"|with|design|variant|unstated|hbm\de?|ac|pc|oam|mcm|mba|[hv]f|mxgpu|dual|slot|tm|dgxs|active"
 )
 _AMD = re.compile(r"amd|radeon|instinct|rx")
 _SPELLINGS = {
@@ -119,8 +85,9 @@ _SPELLINGS = {
     # NVML names a Grace Hopper board after the memory of its processor.
     r"\bgh200 (120|480)gb\b": "gh200",
     r"\bh20 141gb\b": "h20 3e",
-    # GKE names the 80 GB card nvidia-a100-80gb.
+    # GKE names the 80 GB card nvidia-a100-80gb, and has only the smaller V100.
     r"^nvidia tesla a100$": "a100 40gb",
+    r"^nvidia tesla v100$": "v100 sxm 16gb",
     # Karpenter's order of the words.
     r"\bpro server (\d+)": r"pro \1 server",
     r"\b(ai )?pro (?=[rvw]\d)": "",
@@ -131,7 +98,7 @@ _SPELLINGS = {
 # A vGPU is named for its card, then for any MIG slices, then for its own GiB and its licence: `A10-12Q`.
 # Where it is made of MIG slices, their profile may follow.
 _VGPU = re.compile(
-    r"(?:grid[ _-])?(.*?)(?:-[1-7])?-([1-9][0-9]{0,2})[abcq](?:[ -]mig[ -].*|-shared)?", re.IGNORECASE
+    r"(?:grid[ _-])?(.*?)(?:-[1-7])?-([1-9][0-9]{0,2})[abcq](?:me)?(?:[ -]mig[ -].*|-shared)?", re.IGNORECASE
 )
 # In those names, letters stand for a card's form and memory.
 _VGPU_CARDS = {
@@ -140,7 +107,7 @@ _VGPU_CARDS = {
     r"\b(a[18]00)d(x?)\b": r"\1\2 80gb",
     r"\b(v100)d(x?)\b": r"\1\2 32gb",
     r"\b[ahv][18]00\b": r"\g<0> pcie",
-    r"\b([ahv][128]00)xm?\b": r"\1 sxm",
+    r"\b([abhpv][128]00)xm?\b": r"\1 sxm",
     r"\b(h[18]00)l\b": r"\1 nvl",
     r"\brtx([68]000)p?$": r"quadro rtx \1",
     r"\bdc\b": "server",
@@ -190,9 +157,9 @@ def _cards_by_model() -> dict[str, list[tuple[str | None, GpuFacts]]]:
     Modules are mounted on a board that links them, and stock drivers give consumer cards no peer access.
     """
     cards: dict[str, list[tuple[str | None, GpuFacts]]] = {}
-    for row in csv.DictReader(Path(__file__).with_suffix(".csv").read_text().splitlines()):
+    for row in table("catalogue.csv"):
         facts = GpuFacts(
-            architecture=_ARCHITECTURES[row["architecture"]],
+            architecture=ARCHITECTURES[row["architecture"]],
             memory_bytes=float(row["gib"]) * 2**30,
             bandwidth=float(row["gb_per_s"]) * 1e9,
             shader_flops=float(row["shader_tflops"]) * 1e12,
@@ -251,11 +218,11 @@ def vgpu_memory(name: str) -> float | None:
 def architecture_by_name(name: str) -> Architecture | None:
     """The architecture of a card that the table may lack, from the family its name belongs to."""
     wanted = _parse(name)
-    families = (design for pattern, design in _FAMILIES.items() if re.search(pattern, wanted.model))
-    return next(filter(wanted.may_be, families), None)
+    families = (each for each in ARCHITECTURES.values() if re.search(each.models, wanted.model))
+    return None if _OTHER_MAKERS.search(wanted.model) else next(filter(wanted.may_be, families), None)
 
 
 def architecture_by_capability(capability: float) -> Architecture:
     """The newest of NVIDIA's architectures that is no newer than this compute capability."""
-    older = (each for each in _ARCHITECTURES.values() if (each.compute_capability or inf) <= capability)
-    return max(older, key=lambda each: each.compute_capability or 0, default=MAXWELL)
+    older = (each for each in ARCHITECTURES.values() if (each.compute_capability or inf) <= capability)
+    return max(older, key=lambda each: each.compute_capability or 0, default=ARCHITECTURES["Maxwell"])

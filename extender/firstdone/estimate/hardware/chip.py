@@ -87,18 +87,14 @@ def describe_chip(
             shader_cost *= PRE_VOLTA_SHADER_COST
         # What such a card measures in a full-width slot of its own generation.
         link_speed = link_speed or PCIE_4_SPEED * 2.0 ** (architecture.pcie_generation - 4)
+    path = interconnect or (card.path if card else None)
     return Chip(
         bandwidth=bandwidth,
         flops=measured_flops or flops,
         shader_cost=shader_cost,
         cpu=float(kind == "cpu"),
         link_speed=link_speed or nan,
-        peer_bandwidth=_collective_bandwidth(
-            path=interconnect or (card.path if card else None),
-            measured=peer_bandwidth,
-            link_speed=link_speed,
-            architecture=architecture,
-        ),
+        peer_bandwidth=_collective_bandwidth(path, peer_bandwidth, link_speed, architecture),
         memory=card.memory_bytes if card else nan,
         capability=(architecture.compute_capability if architecture else None) or nan,
         narrowest_bits=architecture.narrowest_bits if architecture else nan,
@@ -106,16 +102,12 @@ def describe_chip(
 
 
 def _collective_bandwidth(
-    *,
-    path: Interconnect | None,
-    measured: float | None,
-    link_speed: float | None,
-    architecture: Architecture | None,
+    path: Interconnect | None, measured: float | None, link_speed: float | None, design: Architecture | None
 ) -> float:
     """Bytes a second in a collective, from a measured GPU-to-GPU copy, else from the path, else NaN."""
     link_speed = link_speed or PCIE_4_SPEED
     if path == "nvlink":
-        paper = (architecture.nvlink_bandwidth if architecture else None) or BRIDGE_BANDWIDTH
+        paper = (design.nvlink_bandwidth if design else None) or BRIDGE_BANDWIDTH
         return measured or paper * NVLINK_SHARE
     if path == "p2p":
         return measured or link_speed

@@ -162,14 +162,7 @@ class Fleet:
 
 
 _VACANT = Node(name="")
-_TRAITS = (
-    "present",
-    "twin",
-    "division",
-    "gpus",
-    "has_gpu",
-    "lists_all_models",
-)
+_TRAITS = ("present", "twin", "division", "gpus", "has_gpu", "lists_all_models")
 
 
 def _hardware_inputs(node: Node) -> tuple[object, ...]:

@@ -1,10 +1,9 @@
 """What a node says of its cards with no probe: in its ResourceSlices, and in makers' and clouds' labels."""
 
-import csv
 import re
 from functools import lru_cache
-from pathlib import Path
 
+from firstdone.estimate.hardware.catalogue import table
 from firstdone.kube.keys import GPU_RESOURCE
 from firstdone.workload.node import Node
 
@@ -16,6 +15,7 @@ _FAMILY = (
     "karpenter.k8s.aws/instance-gpu-name",
     "eks.amazonaws.com/instance-gpu-name",
     "karpenter.azure.com/sku-gpu-name",
+    "gpu.nvidia.com/model",
 )
 _MEMORY = (
     "nvidia.com/gpu.memory",
@@ -31,7 +31,7 @@ _AMD_PARTITION = ("amd.com/gpu.compute-memory-partition", "amd.com/compute-memor
 _INSTANCE_TYPE = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 # Managed node groups of EKS and AKS have no other label for their GPU. Each row has the start of a type's
 # name, its card as the catalogue knows it, and the parts that the cloud cuts that into. The first counts.
-_INSTANCES = list(csv.DictReader(Path(__file__).with_name("instances.csv").read_text().splitlines()))
+_INSTANCES = table("instances.csv")
 
 _COUNT = re.compile(r"[1-9][0-9]{0,3}")
 # MiB, or AMD's whole GiB.
@@ -100,7 +100,9 @@ def twin_key(node: Node) -> tuple[str, str] | None:
 
 @lru_cache(maxsize=1024)
 def _instance(instance_type: str) -> dict[str, str]:
-    return next((row for row in _INSTANCES if re.match(row["pattern"], instance_type.lower())), {})
+    # SageMaker's types, and those of an UltraServer, are EC2's with a prefix.
+    name = re.sub(r"^(ml\.|u-)", "", instance_type.lower())
+    return next((row for row in _INSTANCES if re.match(row["pattern"], name)), {})
 
 
 def _label(node: Node, keys: tuple[str, ...]) -> str:

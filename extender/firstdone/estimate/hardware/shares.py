@@ -5,7 +5,7 @@ import re
 from typing import Generic, NamedTuple, TypeVar
 
 from firstdone.estimate.hardware import labels
-from firstdone.estimate.hardware.catalogue import CDNA_3, CDNA_4, architecture_by_name, look_up, vgpu_memory
+from firstdone.estimate.hardware.catalogue import architecture_by_name, look_up, memories, vgpu_memory
 from firstdone.workload.node import Node
 
 T = TypeVar("T")
@@ -17,8 +17,10 @@ _A30_PROFILES = ((1, 6), (2, 12), (4, 24))
 _AMD_PROFILE = re.compile(r"([dtqc])px_nps", re.IGNORECASE)
 _AMD_PARTITIONS = {"d": 2, "t": 3, "q": 4, "c": 8}
 _AMD_RESOURCE = "amd.com/gpu"
-_PARTITIONED_INSTINCTS = CDNA_3, CDNA_4
+_PARTITIONED_INSTINCTS = "CDNA 3", "CDNA 4"
 _MOST_INSTINCT_CARDS = 8
+# Half of a card as it is sold is a little over half of what error correction leaves.
+_HALF_WITH_SLACK = 0.55
 
 
 class Division(NamedTuple):
@@ -49,7 +51,7 @@ class Share(NamedTuple, Generic[T]):
 
 
 def division_of(node: Node, card: str) -> Division:
-    facts, memory = look_up(card), vgpu_memory(card)
+    facts, memory = look_up(card), vgpu_memory(card) or _fraction_by_label(node, card)
     virtual = (
         1 / max(round(facts.memory_bytes / memory), 1) if facts and memory else labels.part_of_card(node)
     )
@@ -64,8 +66,9 @@ def is_partition(node: Node, resource: str) -> bool:
 
 def can_be_partitioned(card: str) -> bool:
     """True of a card that is not known."""
-    known = look_up(card) or architecture_by_name(card)
-    return known is None or known.mig_slices > 0 or architecture_by_name(card) in _PARTITIONED_INSTINCTS
+    facts, design = look_up(card), architecture_by_name(card)
+    known = facts or design
+    return known is None or known.mig_slices > 0 or bool(design and design.name in _PARTITIONED_INSTINCTS)
 
 
 def share_of(division: Division, resource: str) -> Share[float]:
@@ -82,11 +85,18 @@ def share_of(division: Division, resource: str) -> Share[float]:
     )
 
 
+def _fraction_by_label(node: Node, card: str) -> float | None:
+    """Its memory, where an NVIDIA card is labelled with half or less of what any of that name has."""
+    is_cut = node.devices or is_partition(node, "") or _AMD_RESOURCE in node.allocatable
+    memory = labels.memory(node) if card == labels.product(node) and not is_cut else None
+    return memory if memory and memory <= min(memories(card), default=0) * _HALF_WITH_SLACK else None
+
+
 def _unnamed_partitions(node: Node, card: str) -> int:
     """Of each card. AMD's plugin counts them as `amd.com/gpu`, and its labeller need not name the mode."""
     offered, facts = node.allocatable.get(_AMD_RESOURCE), look_up(card)
     is_whole = "spx" in labels.partition(node).lower()
-    if is_whole or not (offered and facts and facts.architecture in _PARTITIONED_INSTINCTS):
+    if is_whole or not (offered and facts and facts.architecture.name in _PARTITIONED_INSTINCTS):
         return 1
     probed = (
         sum(each.kind != "cpu" and each.name == card for each in node.profile.devices) if node.profile else 0
@@ -104,6 +114,9 @@ def _partition(division: Division, resource: str) -> tuple[float, float, float]:
         slices = max(facts.mig_slices if facts and facts.mig_slices else usual, taken)
         # Bandwidth goes with the memory. Seven slices have eight parts of it, and 3g gets half, as 4g does.
         parts = {3: 4, 7: 8}.get(taken, taken) / 8 if slices == 7 else taken / slices
+        if facts and slices == 7:
+            # One slice may come with two parts, as 1g.20gb does.
+            parts = max(parts, min(round(8 * gib * 2**30 / facts.memory_bytes) / 8, 2 * parts, 1))
         return parts, taken / slices, gib * 2.0**30
     amd = _AMD_PROFILE.search(profiles)
     part = 1 / _AMD_PARTITIONS[amd[1].lower()] if amd else division.part_of_card

@@ -18,9 +18,8 @@ from firstdone.estimate.learned.series import PastRuns
 from firstdone.estimate.learned.table import gpu_type
 from firstdone.estimate.seconds import ALL_ROWS, Source, Term
 from firstdone.estimate.speed.rates import predicted_rates, prefill_rate, token_rate
-from firstdone.estimate.terms import load, startup
-from firstdone.estimate.terms.inputs import Correction, Inputs
-from firstdone.estimate.uncertainty import Experience
+from firstdone.estimate.terms import load
+from firstdone.estimate.terms.inputs import Correction, Experience, Inputs
 from firstdone.formats.speeds import Entry, Table, WorkKind
 from firstdone.workload.node import Node
 from firstdone.workload.workload import Workload
@@ -54,7 +53,7 @@ def priors_of(inputs: Inputs) -> Priors:
     cold = Inputs(replace(work, model=None), inputs.cards, inputs.hosts)
     nothing = Term(np.zeros(size), np.zeros(size, np.int8))
     return Priors(
-        startup.seconds(cold) or nothing,
+        load.startup(cold) or nothing,
         load.seconds(cold) or nothing,
         prefill_rate(work, inputs.cards, ALL_ROWS),
         token_rate(work, inputs.cards, ALL_ROWS),

@@ -124,7 +124,8 @@ def loose_series(work: Workload) -> SeriesKey | None:
 
 
 def _values(flags: str) -> set[str]:
-    return {flag.partition("=")[2] for flag in flags.split()}
+    """16 bits is also what was read where a flag that quantises was not."""
+    return {flag.partition("=")[2] for flag in flags.split() if flag != "loaded-bits=16"}
 
 
 def _hides_gpus(work: Workload) -> bool:

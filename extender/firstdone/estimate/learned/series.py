@@ -14,8 +14,7 @@ from firstdone.estimate.learned.regression import FIRST_SPREAD
 from firstdone.estimate.learned.table import gpu_type
 from firstdone.estimate.seconds import Source, Term
 from firstdone.estimate.terms import run
-from firstdone.estimate.terms.inputs import Inputs, Past
-from firstdone.estimate.uncertainty import Experience
+from firstdone.estimate.terms.inputs import Experience, Inputs, Past
 from firstdone.formats.speeds import PastRun, Series, SeriesKey
 from firstdone.workload.workload import Workload
 

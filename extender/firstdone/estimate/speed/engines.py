@@ -12,14 +12,6 @@ class Cost(NamedTuple):
     bytes_moved: float = 0
 
 
-class Compilation(NamedTuple):
-    """The seconds that compiling a model and capturing its CUDA graphs add to start-up."""
-
-    least: float
-    per_byte: float
-    most: float
-
-
 class Engine(NamedTuple):
     """The costs of one way of running a model."""
 
@@ -40,9 +32,10 @@ class Engine(NamedTuple):
     # What the host takes for each decode step, and for each token of it: scheduling, sampling and replying.
     step_seconds: float = 0
     token_seconds: float = 0
-    # Added to each layer where it captures no CUDA graphs, for each doubling of the GPUs and once more.
+    # With no CUDA graphs, the host takes this long to launch a layer's kernels, and a quicker GPU waits.
     eager_layer_seconds: float = 0
-    compilation: Compilation | None = None
+    # The seconds that compiling and capturing CUDA graphs add to start-up: at least, a byte, and at most.
+    compilation: tuple[float, float, float] | None = None
     # The share of a GPU's memory that it may keep to when it is told none.
     memory_share: float = 1.0
     # It will not start without room for one request of its longest context.
@@ -53,6 +46,8 @@ class Engine(NamedTuple):
     spills: bool = False
     # Told no precision, it loads a float32 checkpoint in 16 bits.
     halves_float32: bool = False
+    # The copies of data parallelism divide one set of experts among them.
+    shares_experts: bool = False
 
 
 # Unpacking quantised weights keeps the shaders busy, and the tensor cores wait for them.
@@ -69,9 +64,10 @@ LLAMA_CPP = Engine(
     spills=True,
 )
 # Tensor cores multiply a whole tile of rows even for one token, and reach three quarters of their rate on a
-# prompt. Those two costs are from single requests, and are held while the rest is fitted.
+# prompt. Those two costs are from single requests, and are held while the rest is fitted. So is a layer's,
+# which is TensorRT-LLM's: the runs cannot tell it from a step's.
 VLLM = Engine(
-    layer_seconds=59.2e-6,
+    layer_seconds=51e-6,
     decode=Cost(tensor_operations=17.0),
     prefill=Cost(tensor_operations=2.63),
     bytes_per_parameter=2,
@@ -79,9 +75,9 @@ VLLM = Engine(
     startup_seconds=25,
     cpu_layer_seconds=500e-6,
     cpu_bytes_per_parameter=2,
-    step_seconds=1.62e-3,
-    token_seconds=91.9e-6,
-    eager_layer_seconds=8.16e-6,
+    step_seconds=1.69e-3,
+    token_seconds=94.1e-6,
+    eager_layer_seconds=366e-6,
 )
 
 # Python launches each kernel, which takes longer than the arithmetic does.
@@ -112,12 +108,16 @@ ENGINES = {
     # vLLM's users report start-ups of 59 s for 3.7 GB, 205 s for 70 GB, and at worst 259 s. Its default
     # share of memory is 0.9 to 1, by release.
     "vllm": VLLM._replace(
-        compilation=Compilation(34, 2e-9, 235), memory_share=0.9, checks_context=True, halves_float32=True
+        compilation=(34, 2e-9, 235),
+        memory_share=0.9,
+        checks_context=True,
+        halves_float32=True,
+        shares_experts=True,
     ),
     "sglang": VLLM._replace(halves_float32=True),
     "tgi": VLLM._replace(halves_float32=True),
     "tensorrt-llm": VLLM._replace(
-        layer_seconds=51e-6, prefill=Cost(tensor_operations=2.07), step_seconds=0, token_seconds=10.1e-6
+        prefill=Cost(tensor_operations=2.07), step_seconds=0, token_seconds=10.1e-6
     ),
     "transformers": TRANSFORMERS,
 }

@@ -11,8 +11,8 @@ from firstdone.estimate import footprint
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.footprint import WEIGHTS_SHARE, active_parameters, active_share, layout
 from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip, or_shared_memory
-from firstdone.estimate.precision import matmul_share
 from firstdone.estimate.speed.engines import engine_named
+from firstdone.models.model_names import FULL_BITS
 from firstdone.workload.workload import Workload
 
 # The share of the data sheet's bandwidth at which a GPU reads weights.
@@ -63,9 +63,10 @@ def decode_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     if work.concurrency > 1:
         # The first request's arithmetic is in the engine's decode cost.
         step += (batch - 1) * _forward_seconds(work, gpus)
-    eager = engine.eager_layer_seconds * (1 + doublings) if work.flags.eager else 0
-    layer = engine.layer_seconds + 2 * ALL_REDUCE_SECONDS * doublings + eager
-    step += layers * layer + engine.step_seconds + requests * engine.token_seconds
+    step += layers * (engine.layer_seconds + 2 * ALL_REDUCE_SECONDS * doublings)
+    if work.flags.eager:
+        step = overlapped(step, layers * engine.eager_layer_seconds)
+    step += engine.step_seconds + requests * engine.token_seconds
     if (on_cpu := chips.cpu == 1).any():
         cpu_step = read / CPU_READ_SHARE / chips.bandwidth + layers * engine.cpu_layer_seconds
         step = np.where(on_cpu, cpu_step + (batch - 1) * cpu_forward_seconds(work, chips), step)
@@ -121,6 +122,19 @@ def cpu_forward_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
     parameters = active_parameters(work, engine_named(work.engine).cpu_bytes_per_parameter)
     flops = np.where(np.isnan(chips.flops), chips.bandwidth * CPU_FLOPS_PER_BYTE, chips.flops)
     return FORWARD_OPERATIONS * parameters / CPU_MATMUL_SHARE / flops
+
+
+def matmul_share(work: Workload, chips: Chip[Floats], *, narrowed: float) -> Floats | float:
+    """The time of its arithmetic, over that at 16 bits. Only the `narrowed` part is done in fewer bits."""
+    if not (bits := footprint.NARROW_BITS.get(footprint.precision_of(work) or "")):
+        return 1.0
+    return np.where(chips.narrowest_bits <= bits, 1 - narrowed * (1 - bits / FULL_BITS), 1.0)
+
+
+def overlapped(seconds: Floats, other: Floats | float) -> Floats:
+    """Two things done at once take the longer of their times, and more if those are close."""
+    stretch: Floats = np.sqrt(np.sqrt(1 + np.square(np.square(other / seconds))))
+    return seconds * stretch
 
 
 def experts_cost(work: Workload) -> float:

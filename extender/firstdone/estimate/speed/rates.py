@@ -35,12 +35,16 @@ PROMPT_BATCH = 512
 
 
 def _decode(work: Workload, cards: Allotment, rows: Rows) -> Floats:
-    seconds = decode_seconds(work, _chips(work, cards, rows)) + _offloaded_decode(work, cards, rows)
+    seconds = decode_seconds(work, _chips(work, cards, rows))
+    if np.any(share := host_share_on(work, cards.card_memory[rows])):
+        seconds = seconds + share * _host_seconds(work, cards, rows)
     return _among_models(work, seconds)
 
 
 def _prefill(work: Workload, cards: Allotment, rows: Rows) -> Floats:
-    seconds = prefill_seconds(work, _chips(work, cards, rows)) + _offloaded_prefill(work, cards, rows)
+    seconds = prefill_seconds(work, _chips(work, cards, rows))
+    if np.any(share := host_share_on(work, cards.card_memory[rows])):
+        seconds = seconds + share * loaded_bytes(work) / _link_speed(work, cards, rows) / PROMPT_BATCH
     return _among_models(work, seconds)
 
 
@@ -48,22 +52,14 @@ def _train(work: Workload, cards: Allotment, rows: Rows) -> Floats:
     return train_seconds(work, _chips(work, cards, rows))
 
 
-def _offloaded_decode(work: Workload, cards: Allotment, rows: Rows) -> Floats | float:
-    """What the weights that stay in host memory add to each token. This has not been fitted to runs."""
-    if not np.any(share := host_share_on(work, cards.card_memory[rows])):
-        return 0.0
+def _host_seconds(work: Workload, cards: Allotment, rows: Rows) -> Floats:
+    """For each token, were all the weights in host memory. This has not been fitted to runs."""
     requests = requests_at_once(work, cards.chips(rows))
     if not engine_named(work.engine).computes_on_host:
-        return share * loaded_bytes(work) / _link_speed(work, cards, rows) / requests
+        return loaded_bytes(work) / _link_speed(work, cards, rows) / requests
     measured = Chip(*cards.fleet.cpu.chips[:, : len(cards.fleet)]).bandwidth[rows]
     bandwidth: Floats = np.nan_to_num(measured, nan=HOST_BANDWIDTH) * CPU_READ_SHARE
-    return share * weights_read(work, requests) / bandwidth / requests
-
-
-def _offloaded_prefill(work: Workload, cards: Allotment, rows: Rows) -> Floats | float:
-    if not np.any(share := host_share_on(work, cards.card_memory[rows])):
-        return 0.0
-    return share * loaded_bytes(work) / _link_speed(work, cards, rows) / PROMPT_BATCH
+    return weights_read(work, requests) / bandwidth / requests
 
 
 def _link_speed(work: Workload, cards: Allotment, rows: Rows) -> Floats:
@@ -93,7 +89,7 @@ def token_rate(work: Workload, cards: Allotment, rows: Rows) -> Term:
     """For each token that the pod generates, or trains on."""
     if work.trains:
         return _rate(work, cards, rows, _train, None, cards.share.compute)
-    return _rate(work, cards, rows, _decode, _declared_decode(work, cards), cards.share.bandwidth)
+    return _rate(work, cards, rows, _decode, declared_decode(work, cards), cards.share.bandwidth)
 
 
 def prefill_rate(work: Workload, cards: Allotment, rows: Rows) -> Term:
@@ -117,12 +113,8 @@ def batch_gain(work: Workload, cards: Allotment, rows: Rows) -> Floats:
 def declared_slowness(cards: Allotment) -> Floats | float:
     """How each node's declared decode speed, for any model, compares with its chip's. NaN if it has none."""
     work = _sized(Workload())
-    declared = _declared_decode(work, cards)
+    declared = declared_decode(work, cards)
     return declared.seconds / _decode(work, cards, ALL_ROWS) if declared else np.nan
-
-
-def declares_speed(work: Workload, cards: Allotment) -> bool:
-    return not work.trains and _declared_decode(work, cards) is not None
 
 
 def chip_rate(work: Workload, chips: Chip[Floats]) -> Floats:
@@ -130,7 +122,7 @@ def chip_rate(work: Workload, chips: Chip[Floats]) -> Floats:
     return (train_seconds if work.trains else decode_seconds)(_sized(work), chips)
 
 
-def _declared_decode(work: Workload, cards: Allotment) -> Term | None:
+def declared_decode(work: Workload, cards: Allotment) -> Term | None:
     return cards.declared(cards.fleet.decode_speeds, work.model)
 
 
@@ -204,7 +196,7 @@ def _predicted(work: Workload, cards: Allotment, rows: Rows, predict: Predict) -
     if has_chip.all():
         return Term(seconds, source)
     # A declared decode speed alone says how a node compares with the typical card that stands in for it.
-    declared = _declared_decode(work, cards)
+    declared = declared_decode(work, cards)
     slowness = declared.seconds[rows] / _decode(_alone(work), cards, rows) if declared else np.nan
     return Term(
         np.where(has_chip, seconds, seconds * slowness), np.where(has_chip, source, np.int8(Source.PREDICTED))

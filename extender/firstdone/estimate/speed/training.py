@@ -5,13 +5,13 @@ import numpy as np
 from firstdone.estimate import footprint
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.hardware.chip import TYPICAL_CHIP, Chip, or_shared_memory
-from firstdone.estimate.precision import matmul_share
 from firstdone.estimate.speed import prediction
-from firstdone.estimate.speed.prediction import ATTENTION_OPERATIONS, FORWARD_OPERATIONS
+from firstdone.estimate.speed.prediction import ATTENTION_OPERATIONS, FORWARD_OPERATIONS, matmul_share
 from firstdone.workload.workload import Workload
 
 # The backward pass is twice the forward one. LoRA leaves out the weights' gradients, and adds its adapters.
 PASSES, LORA_PASSES = 3, 2.49
+_ADAPTERS = ("lora", "qlora")
 # Unpacking 4-bit weights for each pass.
 QLORA_COST = 1.19
 # The share of the sustained matrix rate that a trainer reaches, and the part of that work that FP8 shortens.
@@ -35,8 +35,7 @@ def train_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
         seconds *= prediction.PIPELINE_SERIAL_SHARE + (1 - prediction.PIPELINE_SERIAL_SHARE) / max(width, 1)
     elif width > 1:
         exchange = _bytes_sent(work, gpus, width) / or_shared_memory(gpus.peer_bandwidth, gpus.link_speed)
-        # The two overlap: it takes the longer of them, and more if they are close.
-        seconds = seconds * np.sqrt(np.sqrt(1 + np.square(np.square(exchange / seconds)))) / width
+        seconds = prediction.overlapped(seconds, exchange) / width
     if (on_cpu := chips.cpu == 1).any():
         return np.where(on_cpu, PASSES * prediction.cpu_forward_seconds(work, chips), seconds)
     return seconds
@@ -45,7 +44,7 @@ def train_seconds(work: Workload, chips: Chip[Floats]) -> Floats:
 def _one_gpus_seconds(work: Workload, gpus: Chip[Floats]) -> Floats:
     # Recomputation runs the forward pass again.
     passes = PASSES + work.recompute
-    on_weights = (LORA_PASSES if _is_lora(work) else PASSES) + work.recompute
+    on_weights = (LORA_PASSES if work.method in _ADAPTERS else PASSES) + work.recompute
     parameters = footprint.active_parameters(work, BYTES_PER_PARAMETER) * prediction.experts_cost(work)
     activations = footprint.activations(work)
     operations = on_weights * FORWARD_OPERATIONS * parameters * matmul_share(work, gpus, narrowed=NARROWED)
@@ -61,13 +60,9 @@ def _bytes_sent(work: Workload, gpus: Chip[Floats], width: int) -> Floats | floa
     if work.multi_gpu == "tensor":
         return 2 * prediction.RING_BYTES * footprint.activations(work) * (width - 1)
     weights, is_sharded = footprint.loaded_bytes(work), work.multi_gpu == "fsdp"
-    gradients = 0 if _is_lora(work) else weights
+    gradients = 0 if work.method in _ADAPTERS else weights
     # FSDP gathers the weights for each of two passes and scatters the gradients. DDP all-reduces them.
     each_step = 2 * weights + gradients if is_sharded else 2 * gradients
     memory = np.nan_to_num(gpus.memory / TYPICAL_CHIP.memory, nan=1)
     step = work.step_tokens or (SHARDED_STEP if is_sharded else COPIED_STEP) * memory
     return each_step * (1 - 1 / width) / step
-
-
-def _is_lora(work: Workload) -> bool:
-    return work.method in ("lora", "qlora")

@@ -1,11 +1,14 @@
-"""Getting the weights into the device: from the node's disk or RAM, a network volume, or a download."""
+"""What comes before the work: pulling images, starting the engine, and loading the weights."""
 
 import numpy as np
 
 from firstdone.estimate.arrays import Floats
 from firstdone.estimate.seconds import Source, Term
+from firstdone.estimate.speed.engines import engine_named
+from firstdone.estimate.speed.rates import NOMINAL_SIZE
 from firstdone.estimate.terms.inputs import Inputs
 from firstdone.models.names import is_path, known_as
+from firstdone.workload.workload import Workload
 
 
 def seconds(inputs: Inputs) -> Term | None:
@@ -81,3 +84,40 @@ def _from_disk(inputs: Inputs) -> Term:
         np.where(lacks, np.maximum(fetched.seconds, per_byte), per_byte),
         np.where(lacks, fetched.source, source),
     )
+
+
+def pull(inputs: Inputs) -> Term | None:
+    """The images that a node lacks. An image's size is known only from a node that has it."""
+    hosts, sizes = inputs.hosts, inputs.hosts.fleet.image_sizes
+    lacking = [
+        np.isnan(sizes.column(image, hosts.size)[inputs.rows]) * next(iter(sizes.by_name[image].values()))
+        for image in inputs.work.images
+        if image in sizes.by_name
+    ]
+    if not lacking:
+        return None
+    download = hosts.download.at(inputs.rows)
+    # Few nodes declare a download speed, and that must not make the others unknown.
+    return Term(sum(lacking) * download.seconds, np.minimum(download.source, np.int8(Source.ASSUMED)))
+
+
+def startup(inputs: Inputs) -> Term | None:
+    """From the container's start to the first token, apart from loading the weights."""
+    if inputs.work.reuse_server:
+        return None
+    if inputs.learned:
+        return inputs.learned.startup.at(inputs.rows)
+    declared, typical = inputs.hosts.startup.at(inputs.rows), _typical_startup(inputs.work)
+    if not typical and not declared.source.any():
+        return None
+    fallback = np.int8(Source.PREDICTED if typical else Source.NONE)
+    known = declared.source != Source.NONE
+    return Term(np.where(known, declared.seconds, typical), np.where(known, declared.source, fallback))
+
+
+def _typical_startup(work: Workload) -> float:
+    engine = engine_named(work.engine)
+    if engine.compilation is None or work.flags.eager:
+        return engine.startup_seconds
+    least, per_byte, most = engine.compilation
+    return engine.startup_seconds + min(least + per_byte * (work.model_size or NOMINAL_SIZE), most)

@@ -1,17 +1,33 @@
-"""The container's whole time, by the pod's `duration` or by the past runs of its series."""
+"""The work itself: by its tokens, or the container's whole time by a `duration` or by past runs."""
 
 from functools import lru_cache
 
 import numpy as np
 
 from firstdone.estimate.arrays import Floats, known_median
-from firstdone.estimate.hardware.chip import Chip, describe_chip
+from firstdone.estimate.hardware.allotment import Allotment
+from firstdone.estimate.hardware.chip import PRE_VOLTA_SHADER_COST, VOLTA, Chip, describe_chip
 from firstdone.estimate.seconds import ALL_ROWS, Source, Term
-from firstdone.estimate.speed.pace import chip_pace, pace_on
-from firstdone.estimate.speed.rates import chip_rate, declares_speed, predicted_rates, token_rate
+from firstdone.estimate.speed.prediction import with_typical_compute
+from firstdone.estimate.speed.rates import (
+    chip_rate,
+    declared_decode,
+    declared_slowness,
+    predicted_rates,
+    prefill_rate,
+    token_rate,
+)
 from firstdone.estimate.terms.inputs import Inputs
+from firstdone.formats.work import Durations
 from firstdone.models.names import gpu_words
-from firstdone.workload.workload import Durations
+
+# Stored lengths are seconds on this card, so it must never change.
+REFERENCE = describe_chip(kind="cuda", name="A100-SXM4-80GB")
+
+# The parts of a job's time on that card that go on memory traffic and on arithmetic. The host holds back the
+# rest, which no GPU shortens.
+MEMORY_PART = 0.416
+ARITHMETIC_PART = 0.467
 
 
 def seconds(inputs: Inputs) -> Term | None:
@@ -31,7 +47,7 @@ def slowness(inputs: Inputs) -> Term:
 def _goes_by_tokens(inputs: Inputs) -> bool:
     """Its engine, or a speed that nodes declare, says more than the rule for any job does."""
     work = inputs.work
-    return bool(work.engine and not work.trains) or declares_speed(work, inputs.cards)
+    return not work.trains and bool(work.engine or declared_decode(work, inputs.cards))
 
 
 def stated(inputs: Inputs) -> Term:
@@ -81,3 +97,52 @@ def _match(durations: Durations, name: str) -> float:
         if joined >= set(key.split()) or key.replace(" ", "") in joined
     ]
     return max(found)[1] if found else np.nan
+
+
+def pace_on(cards: Allotment) -> Term:
+    """Seconds on each node for one on the reference card. A node with no figures gets the median."""
+    return cards.kept("pace", lambda: _pace(cards))
+
+
+def _pace(cards: Allotment) -> Term:
+    ratio = chip_pace(cards.chips(ALL_ROWS), cards.share.bandwidth, cards.share.compute)
+    ratio = np.where(cards.has_chip, ratio, ratio * declared_slowness(cards))
+    known = ~np.isnan(ratio)
+    return Term(
+        np.where(known, ratio, np.nan_to_num(known_median(ratio), nan=1)),
+        np.where(known, np.int8(Source.PREDICTED), np.int8(Source.GUESSED)),
+    )
+
+
+def chip_pace(chips: Chip[Floats], bandwidth: Floats | float = 1, compute: Floats | float = 1) -> Floats:
+    """`bandwidth` and `compute` are the job's shares of the card."""
+    gpus = with_typical_compute(chips)
+    # A job may run on the tensor cores or on the shaders, so its rate is taken halfway between, by ratio.
+    tensor_ratio = gpus.shader_cost / np.where(gpus.capability < VOLTA, PRE_VOLTA_SHADER_COST, 1)
+    arithmetic: Floats = REFERENCE.flops / gpus.flops * np.sqrt(tensor_ratio / REFERENCE.shader_cost)
+    memory = REFERENCE.bandwidth / gpus.bandwidth
+    host = 1 - MEMORY_PART - ARITHMETIC_PART
+    return MEMORY_PART * memory / bandwidth + ARITHMETIC_PART * arithmetic / compute + host
+
+
+def prefill(inputs: Inputs) -> Term | None:
+    work, rows, learned = inputs.work, inputs.rows, inputs.learned
+    if not work.prompt_tokens:
+        return None
+    rate = learned.prompt_token.at(rows) if learned else prefill_rate(work, inputs.cards, rows)
+    return rate.times(work.prompt_tokens)
+
+
+def decode(inputs: Inputs) -> Term | None:
+    return None if inputs.work.trains else _on_tokens(inputs)
+
+
+def train(inputs: Inputs) -> Term | None:
+    return _on_tokens(inputs) if inputs.work.trains else None
+
+
+def _on_tokens(inputs: Inputs) -> Term | None:
+    work, rows, learned = inputs.work, inputs.rows, inputs.learned
+    if not inputs.tokens:
+        return None
+    return (learned.token.at(rows) if learned else token_rate(work, inputs.cards, rows)).times(inputs.tokens)

@@ -4,7 +4,6 @@ An annotation refuses nodes where inference would only rank them. So what the us
 engine's caps are not copied, and a size that is not certain is written with the mark that says so.
 """
 
-import re
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -19,6 +18,8 @@ from firstdone.models.model_names import size_from_name
 from firstdone.models.names import is_path, model_key
 from firstdone.workload.annotations import pod_values
 from firstdone.workload.commandline.inference import Inferred, infer
+from firstdone.workload.commandline.programs import started_by
+from firstdone.workload.commandline.settings import Arguments, is_unknown
 from firstdone.workload.commandline.weights import sidecars
 from firstdone.workload.pod import Pod, as_pending, read_pod
 from firstdone.workload.workload import Workload
@@ -83,19 +84,13 @@ def _candidates(spec: PodSpec, found: Inferred, work: Workload) -> list[Wanted]:
     """The command line says what is loaded. The annotation may be only a label, but may name a bare mount."""
     locations = [found.location] if found.model or is_path(found.location or "") else []
     locations += [] if found.model else [work.model]
-    revision = _setting(spec, "--revision", "REVISION")
-    file = _setting(spec, "-hff|--hf-file", "LLAMA_ARG_HF_FILE")
+    started = started_by((*spec.containers, *sidecars(spec)))
+    told = [Arguments(program.command) for each in started for program in each.programs]
+    revision, file = (
+        next((value for each in told if (value := each.value(names)) and not is_unknown(value)), None)
+        for names in (("--revision", "REVISION"), ("-hff --hf-file", "LLAMA_ARG_HF_FILE"))
+    )
     return [Wanted(each, work.engine, found.from_hub, revision, file) for each in locations if each]
-
-
-def _setting(spec: PodSpec, flags: str, variable: str) -> str | None:
-    for container in (*spec.containers, *sidecars(spec)):
-        text = " ".join((*container.command, *container.args))
-        if flag := re.search(rf"""(?<!\S)(?:{flags})[=\s\\]+["']?([^\s"';]+)""", text):
-            return flag[1]
-        if value := next((each.value for each in container.env if each.name == variable), None):
-            return value
-    return None
 
 
 def _size(

@@ -47,6 +47,8 @@ class Syntax(NamedTuple):
     host_expert_layers: Groups = ()
     host_experts: Groups = ()
     host_ffn_layers: Groups = ()
+    # The value of `gpu_layers` that means every one.
+    all_layers: str = "all"
     # Turned off, it leaves no layer on the host unless it is told to.
     fit: Groups = ()
     other_offload: Groups = ()
@@ -67,14 +69,13 @@ _VLLM = Syntax(
     context=("--max-model-len",),
     whole_context=True,
     concurrency=("--max-num-seqs",),
-    quantization=("--quantization -q",),
+    quantization=("--quantization -q", "--quantization-config"),
     dtype=("--dtype",),
     cache_type=("--kv-cache-dtype",),
     offloaded_gib=("--cpu-offload-gb",),
     other_offload=("--offload-group-size",),
     eager=("--enforce-eager",),
 )
-_VLLM_SERVE = _VLLM._replace(positional=True)
 # This is vLLM's default on most cards, and the least on any.
 _VLLM_BATCH = _VLLM._replace(usual_concurrency=256)
 _SGLANG = Syntax(
@@ -89,7 +90,7 @@ _SGLANG = Syntax(
     memory_share=("--mem-fraction-static",),
     context=("--context-length",),
     concurrency=("--max-running-requests",),
-    quantization=("--quantization",),
+    quantization=("--quantization", "--torchao-config"),
     dtype=("--dtype",),
     cache_type=("--kv-cache-dtype",),
     offloaded_gib=("--cpu-offload-gb",),
@@ -131,7 +132,7 @@ _LLAMA_CPP = Syntax(
     fit=("-fit --fit", "LLAMA_ARG_FIT"),
     other_offload=(
         "-ot --override-tensor --rpc -nkvo --no-kv-offload",
-        "LLAMA_ARG_OVERRIDE_TENSOR LLAMA_ARG_RPC",
+        "LLAMA_ARG_OVERRIDE_TENSOR LLAMA_ARG_RPC GGML_CUDA_ENABLE_UNIFIED_MEMORY",
     ),
 )
 _LLAMA_CPP_PYTHON = Syntax(
@@ -140,6 +141,7 @@ _LLAMA_CPP_PYTHON = Syntax(
     fetched=("--hf-model-repo-id",),
     context=("--n-ctx", "N_CTX"),
     gpu_layers=("--n-gpu-layers", "N_GPU_LAYERS"),
+    all_layers="-1",
 )
 _OLLAMA = Syntax(
     "ollama",
@@ -151,46 +153,46 @@ _OLLAMA = Syntax(
 # Its `--kv_cache_free_gpu_memory_fraction` is a share of what the weights leave, so it limits no model.
 _TENSORRT = Syntax(
     "tensorrt-llm",
-    tensor_parallel=("--tp-size --tensor-parallel-size",),
+    model=("--model --model-path",),
+    tensor_parallel=("--tp --tp-size --tensor-parallel-size",),
     positional=True,
-    pipeline_parallel=("--pp-size --pipeline-parallel-size",),
+    pipeline_parallel=("--pp --pp-size --pipeline-parallel-size",),
     one_gpu=True,
     context=("--max-seq-len",),
     concurrency=("--max-batch-size",),
     cache_type=("--kv-cache-dtype",),
 )
+# What people's own scripts, and engines that are not known here, usually call these.
+SCRIPT = Syntax(
+    "",
+    quantization=("--quantization --quantize --quant",),
+    offloaded_gib=("--cpu-offload-gb",),
+    other_offload=("--offload --cpu-offload --offload-folder -ngl --gpulayers --n-gpu-layers",),
+)
 
 # Clients such as `vllm chat`, `vllm bench serve` and `ollama run` are absent: the model runs elsewhere.
 PROGRAMS = {
-    "vllm serve": _VLLM_SERVE,
-    "vllm run-batch": _VLLM_BATCH,
-    "vllm bench throughput": _VLLM_BATCH,
-    "vllm bench latency": _VLLM,
-    "vllm.entrypoints.openai.api_server": _VLLM,
-    "vllm.entrypoints.openai.run_batch": _VLLM_BATCH,
-    "vllm.entrypoints.api_server": _VLLM,
-    "sglang serve": _SGLANG._replace(positional=True),
-    "sglang.launch_server": _SGLANG,
-    "sglang.bench_offline_throughput": _SGLANG._replace(usual_concurrency=_VLLM_BATCH.usual_concurrency),
-    "text-generation-launcher": _TGI,
-    "llama-server": _LLAMA_CPP,
-    "llama-cli": _LLAMA_CPP,
-    "llama-completion": _LLAMA_CPP,
-    "llama-bench": _LLAMA_CPP,
-    "llama serve": _LLAMA_CPP,
-    "llama cli": _LLAMA_CPP,
-    "llama_cpp.server": _LLAMA_CPP_PYTHON,
-    "ollama serve": _OLLAMA,
-    "trtllm-serve": _TENSORRT,
-    "trtllm-serve serve": _TENSORRT,
+    r"vllm(\.entrypoints\.cli\.main)? serve": _VLLM._replace(positional=True),
+    r"vllm (run-batch|bench throughput)|vllm\.entrypoints\.openai\.run_batch": _VLLM_BATCH,
+    r"vllm bench latency|vllm\.entrypoints\.(openai\.)?api_server|dynamo\.vllm": _VLLM,
+    r"sglang serve": _SGLANG._replace(positional=True),
+    r"sglang(_router)?\.launch_server|dynamo\.sglang": _SGLANG,
+    r"sglang\.bench_offline_throughput": _SGLANG._replace(usual_concurrency=_VLLM_BATCH.usual_concurrency),
+    r"text-generation-launcher|tgi-entrypoint\.sh": _TGI,
+    r"llama[- ](server?|(mtmd-)?cli|completion|(batched-)?bench|batched|parallel|perplexity)": _LLAMA_CPP,
+    r"llama_cpp\.server": _LLAMA_CPP_PYTHON,
+    r"ollama (serve|start)": _OLLAMA,
+    r"trtllm-serve( serve)?": _TENSORRT,
+    r"trtllm-bench|dynamo\.trtllm": _TENSORRT._replace(positional=False),
 }
+# The engine in an image, by a word of its name, for a GPU container that starts none of those.
+IMAGES = {"ollama": _OLLAMA, "llama.?cpp": _LLAMA_CPP, "vllm": _VLLM, "sglang": _SGLANG, r"\btgi\b": _TGI}
 # A file that may hold any other setting.
 CONFIG_FLAGS = frozenset({"--config", "--config-file", "--extra-llm-api-options", "--hf-overrides"})
 # What an image runs when the pod gives no command, by the last part of its repository, and its tag.
 ENTRYPOINTS = {
     re.compile(r"vllm-openai[\w-]*:.*"): ("vllm", "serve"),
-    re.compile(r"text-generation-inference:.*"): ("text-generation-launcher",),
-    re.compile(r"huggingface-text-generation-inference[\w.-]*:.*"): ("text-generation-launcher",),
+    re.compile(r"(huggingface-)?text-generation-inference[\w.-]*:.*"): ("text-generation-launcher",),
     re.compile(r"llama\.cpp:server.*"): ("llama-server",),
     re.compile(r"llama\.cpp:light.*"): ("llama-cli",),
 }

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import msgspec
 from msgspec.structs import replace
 
 from firstdone.kube.objects import Container
 from firstdone.models.names import is_hub_name, without_credentials
-from firstdone.workload.commandline.flags import ENTRYPOINTS, PROGRAMS, Syntax
-from firstdone.workload.commandline.settings import Arguments, read_flags
-from firstdone.workload.commandline.shell import Command, Reader, Unreadable, program_name
+from firstdone.workload.commandline.flags import IMAGES, Syntax
+from firstdone.workload.commandline.programs import Started, engine_in, image_name, started_by
+from firstdone.workload.commandline.settings import Arguments, is_unknown, read_flags
+from firstdone.workload.commandline.shell import Command
 from firstdone.workload.workload import EngineFlags
 
 
@@ -23,7 +25,6 @@ class Inferred(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # The engine fetches the model, unless it finds it in its cache.
     from_hub: bool = False
     engine: str | None = None
-    tensor_parallel: int | None = None
     # It shares each layer among all its GPUs, however many it has.
     shards: bool = False
     # The pods that the engine is told to run on.
@@ -32,9 +33,6 @@ class Inferred(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     # A trainer's, as the keys and values of annotations.
     settings: tuple[tuple[str, str], ...] = ()
 
-
-_MOST_PROGRAM_WORDS = 3
-_PYTHON = re.compile(r"python[\d.]*")
 
 _MODEL = re.compile(r"[\w./][\w./:@+-]{0,252}", re.ASCII)
 _CACHED_SNAPSHOT = re.compile(r".*/models--([\w.-]+?)--([\w.-]+)/snapshots/\w+/?")
@@ -47,29 +45,30 @@ def infer(containers: Sequence[Container], sidecars: Sequence[Container] = ()) -
 
     Native sidecars are read only if no other container starts an engine.
     """
-    reader, pulled = Reader(), set[str]()
-    try:
-        found = set(_engines_started(containers, reader, pulled))
-        found = found or set(_engines_started(sidecars, reader, pulled))
-    except Unreadable:
-        return Inferred()
-    agreed = _agreed(found)
-    if (
-        agreed.engine != "ollama"
-        or len(pulled) != 1
-        or not (model := model_name(without_credentials(pulled.pop())))
-    ):
-        return agreed
-    return replace(agreed, model=model, location=model, from_hub=True)
-
-
-def _agreed(found: set[Inferred]) -> Inferred:
+    found = _engines_started(containers) or _engines_started(sidecars)
     if len(found) > 1:
-        found = {replace(each, location=None, nodes=None, flags=EngineFlags(partial=True)) for each in found}
+        found = set(map(_without_settings, found))
     if len(found) == 1:
         return found.pop()
     engines = {each.engine for each in found}
     return Inferred(engine=engines.pop()) if len(engines) == 1 else Inferred()
+
+
+def infer_from_image(started: Sequence[Started]) -> Inferred | None:
+    """For a GPU's container with a program of its own, which is given the flags of its image's engine."""
+    for container, programs in started:
+        engines = (syntax for word, syntax in IMAGES.items() if re.search(word, image_name(container)))
+        for syntax, program in product(engines, programs):
+            command = program.command._replace(words=program.words)
+            if not syntax.model or Arguments(command).has(syntax.model):
+                # A script may settle the rest in its code.
+                return next(_read(syntax, command, is_whole=not program.name), None)
+    return None
+
+
+def _without_settings(found: Inferred) -> Inferred:
+    flags = EngineFlags(partial=True, tensor_gpus=found.flags.tensor_gpus)
+    return replace(found, location=None, nodes=None, flags=flags)
 
 
 def _mentions_an_engine(container: Container) -> bool:
@@ -78,52 +77,26 @@ def _mentions_an_engine(container: Container) -> bool:
     return "llm" in text or "llama" in text or "sglang" in text or "text-generation" in text
 
 
-def _engines_started(containers: Sequence[Container], reader: Reader, pulled: set[str]) -> Iterator[Inferred]:
-    """Adds to `pulled` the models that Ollama's client asks for, since its server names none."""
-    for container in filter(_mentions_an_engine, containers):
-        for command in reader.commands(command_line(container), container.env):
-            words = _without_python(command.words)
-            names = [
-                " ".join([program_name(words[0]), *words[1:n]]) for n in range(_MOST_PROGRAM_WORDS, 0, -1)
-            ]
-            if program := next((name for name in names if name in PROGRAMS), None):
-                rest = command._replace(words=words[len(program.split()) :])
-                yield from _read(PROGRAMS[program], rest)
-            elif names[1] in ("ollama pull", "ollama run"):
+def _engines_started(containers: Sequence[Container]) -> set[Inferred]:
+    found, pulled = set[Inferred](), set[str]()
+    for each in started_by(list(filter(_mentions_an_engine, containers))):
+        for name, command, words, _ in each.programs:
+            if engine := engine_in(words):
+                found.update(_read(engine[0], command._replace(words=engine[1])))
+            elif name.startswith(("ollama pull", "ollama run")):
                 pulled.add(Arguments(command._replace(words=words[2:])).positional or "")
+    # Ollama's server names no model, and its client does.
+    if len(pulled) != 1 or not (model := model_name(without_credentials(pulled.pop()))):
+        return found
+    return {
+        replace(each, model=model, location=model, from_hub=True) if each.engine == "ollama" else each
+        for each in found
+    }
 
 
-def _image(container: Container) -> str:
-    """The last part of its repository, and its tag."""
-    repository, _, tag = program_name(container.image).partition("@")[0].partition(":")
-    return f"{repository}:{tag}"
-
-
-def command_line(container: Container) -> tuple[str, ...]:
-    if container.command:
-        return container.command + container.args
-    if (image := _image(container)).startswith("ollama:"):
-        return ("ollama", *(container.args or ["serve"]))
-    entrypoint = next((run for pattern, run in ENTRYPOINTS.items() if pattern.fullmatch(image)), ())
-    # Arguments that repeat the entrypoint, or start a shell, were written for an image that has none.
-    if container.args and re.fullmatch(r"vllm|serve|python[\d.]*|(ba)?sh", program_name(container.args[0])):
-        return container.args
-    return entrypoint + container.args
-
-
-def _without_python(words: list[str]) -> list[str]:
-    """`python -u -m module ...` as `module ...`."""
-    if _PYTHON.fullmatch(program_name(words[0])):
-        for index, word in enumerate(words[1:-1], start=1):
-            if word == "-m":
-                return words[index + 1 :]
-            if not word.startswith("-"):
-                break
-    return words
-
-
-def _read(syntax: Syntax, command: Command) -> Iterator[Inferred]:
-    arguments = Arguments(command)
+def _read(syntax: Syntax, command: Command, *, is_whole: bool = True) -> Iterator[Inferred]:
+    arguments = Arguments(command, syntax)
+    arguments.complete &= is_whole
     if arguments.flags.keys() & {"-h", "--help", "--version"}:
         return
     location = arguments.value(syntax.model)
@@ -132,13 +105,14 @@ def _read(syntax: Syntax, command: Command) -> Iterator[Inferred]:
         location = first
     location = without_credentials(location)
     model, flags = model_name(location), read_flags(syntax, arguments)
+    size = arguments.value(syntax.tensor_parallel)
     yield Inferred(
         engine=syntax.engine,
         model=model,
         location=location or None,
         from_hub=bool(model) and (arguments.has(syntax.fetched) if syntax.fetched else is_hub_name(location)),
-        tensor_parallel=flags.tensor_gpus,
-        shards=bool(syntax.sharded) and not flags.tensor_gpus and not arguments.has(syntax.tensor_parallel),
+        # A size that is worked out as the pod starts is nearly always the number of its GPUs.
+        shards=is_unknown(size) or (bool(syntax.sharded) and not flags.tensor_gpus and not size),
         nodes=arguments.gpus(syntax.nodes),
         flags=flags,
     )

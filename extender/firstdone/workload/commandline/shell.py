@@ -27,19 +27,8 @@ _SCRIPT_OPTION = re.compile(r"-[a-z]*c[a-z]*")
 # After one of these, a line may or may not run.
 _BRANCHES = frozenset({"if", "then", "elif", "else", "while", "until", "do", "case", "{"})
 # These run the rest of their line.
-_WRAPPERS = _BRANCHES | {
-    "exec",
-    "env",
-    "export",
-    "nohup",
-    "time",
-    "timeout",
-    "tini",
-    "dumb-init",
-    "uv",
-    "run",
-    "--",
-}
+_WRAPPERS = _BRANCHES | {"exec", "env", "export", "nohup", "time", "timeout", "tini", "dumb-init", "uv"}
+_WRAPPERS |= {"run", "--"}
 _OVERWRITERS = frozenset({"for", "read", "unset"})
 _KUBERNETES_REFERENCE = re.compile(r"\$\$|\$\(([^()$]*+)\)")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*+)(\+?)=(.*)", re.DOTALL)
@@ -54,7 +43,8 @@ _SPECIAL_IN_QUOTES = re.compile(rf'\\[\\$`"\n]|{_EXPANSION}')
 _VARIABLE = re.compile(r"\$(\w+|@)|\$\{(\w+|@)(:?[-=?].*)?\}", re.DOTALL)
 _TOKEN = re.compile(
     rf"""[^\S\n]++ | \\\n | \#[^\n]*+
-    | (?:\d?[<>]|&>)[>&|]?[ \t]*+(?:{_PIECE})++
+    | <<-?[ \t]*+['"\\]?(?P<document>\w++)['"]?
+    | (?:<<<|\d?[<>]|&>)[>&|]?[ \t]*+(?:{_PIECE})*+
     | (?P<separator>&&|\|\||[;&|()\n])
     | (?P<word>(?:{_PIECE})++)""",
     re.DOTALL | re.VERBOSE,
@@ -62,7 +52,7 @@ _TOKEN = re.compile(
 
 
 class Unreadable(Exception):
-    """The text is too long, or has syntax that is not followed here, such as a here-document."""
+    """The text is too long, or has syntax that is not followed here, such as an unclosed quote."""
 
 
 class Command(NamedTuple):
@@ -89,7 +79,7 @@ class Reader:
             )
             environment[self._spend(variable.name)] = self._resolve(value, environment)
         words = [self._resolve(argument, environment) for argument in arguments]
-        return self._run(words, environment, depth=0)
+        return self._run(words, environment, depth=0) if words else iter([Command([], environment)])
 
     def _spend(self, text: str) -> str:
         self._budget -= len(text) + 1
@@ -153,6 +143,12 @@ class Reader:
             self._words_left -= token.lastgroup is not None
             if token["word"]:
                 words += self._expand(token["word"], environment)
+            elif token["document"]:
+                # A here-document becomes the last word of its command.
+                line, _, rest = script[position:].partition("\n")
+                text, _, rest = rest.partition(f"\n{token['document']}\n")
+                words.append(text + "\n")
+                script, position = f"{line}\n{rest}", 0
             elif token["separator"]:
                 if words:
                     yield words, conditional
