@@ -12,7 +12,7 @@ from tests.builders import NOW, node, pod, snapshot_of
 from tests.scheduler.asking import parsed
 
 
-def bind(**work):
+def bind(records=None, **work):
     """Its Event's words, and its first forecast."""
     cache, writes, firsts = snapshot_of(node("l4", gpu="NVIDIA L4"), node("h200", gpu="NVIDIA H200")), [], {}
     extender = Extender(cache, clock=lambda: NOW, queue=Queue(cache))
@@ -25,7 +25,9 @@ def bind(**work):
         clock=lambda: NOW,
         write=writes.append,
         learn=lambda pod: None,
-        history_writer=SimpleNamespace(pod_placed=lambda uid, record: None, pod_forecast=firsts.setdefault),
+        history_writer=SimpleNamespace(
+            pod_placed=({} if records is None else records).setdefault, pod_forecast=firsts.setdefault
+        ),
     ).pod_bound(parsed(pod(on=json.loads(reply)["NodeNames"][0], **work)))
     return writes[-1].body["message"], firsts.get("default/job")
 
@@ -33,6 +35,17 @@ def bind(**work):
 def test_a_job_with_no_annotations_hears_that_it_took_the_fastest_free_gpu():
     message, first = bind()
     assert message.startswith("it took the fastest free GPU that suits it, on h200") and first is None
+
+
+def test_the_history_knows_that_firstdone_chose_its_node_although_it_has_no_estimate():
+    bind(records := {})
+    record = records["default/job"]
+    assert (record.node, record.mode, record.unplanned, record.terms) == (
+        "h200",
+        "plan",
+        "no-annotations",
+        {},
+    )
 
 
 def test_a_guess_at_its_task_is_said():

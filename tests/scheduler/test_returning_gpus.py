@@ -35,12 +35,16 @@ def test_it_is_not_planned_either_and_is_warned_only_if_that_looks_like_a_mistak
         ({"tokens": None, "spec": {"restartPolicy": "Always"}, "meta": deleted_in(30)}, 30),
         ({"tokens": "1M", "meta": deleted_in(30)}, 30),
         ({"meta": deleted_in(300)}, 20),
-        ({"meta": deleted_in(-5000)}, 5001),
+        ({"meta": deleted_in(-10)}, 11),
     ],
-    ids=["a server", "a long job", "a job that ends sooner", "stuck terminating"],
+    ids=["a server", "a long job", "a job that ends sooner", "a little late"],
 )
 def test_any_pod_that_is_being_deleted_gives_it_back_when_its_grace_ends(options, wait):
     assert waits(FAST, owner(**options)) == {"fast": wait}
+
+
+def test_one_that_has_long_outstayed_its_deletion_is_not_waited_for():
+    assert waits(FAST, SLOW, owner(meta=deleted_in(-600))) == {"slow": 0}
 
 
 @pytest.mark.parametrize(

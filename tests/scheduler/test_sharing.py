@@ -160,15 +160,19 @@ class TestTheLadder:
         assert lengths.of(wide).factor == pytest.approx(1000)
 
     def test_a_wide_range_needs_a_larger_saving_before_a_hold(self):
-        def row_after(*lengths):
+        def row_after(*lengths, team="default"):
             nodes = [node("fast", 100), node("slow", 50)]
-            past = [job(f"past-{n}", n * 99 * DAY, seconds, says=None) for n, seconds in enumerate(lengths)]
+            past = [
+                job(f"past-{n}", n * 99 * DAY, each, says=None, namespace=team)
+                for n, each in enumerate(lengths)
+            ]
             late = 999 * DAY
             return runs_of(nodes, [*past, job("owner", late, 1), job("new", late + 0.5, 1, says=None)])[
                 "new"
             ].rows
 
         assert (row_after(900, 1000, 1100), row_after(10, 1000, 100_000)) == ((0,), (1,))
+        assert row_after(900, 1000, 1100, team="another") == (1,)
 
     def test_a_pod_that_has_outlived_its_guess_lasts_as_such_jobs_have(self):
         def left(sigma, elapsed):

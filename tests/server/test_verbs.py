@@ -7,10 +7,10 @@ import logging
 import httpx
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
+from starlette.testclient import TestClient
 
 from firstdone.controller.recent_scores import MOST_DECISIONS
 from firstdone.scheduler.settings import Mode

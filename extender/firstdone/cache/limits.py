@@ -16,7 +16,7 @@ KUEUE_WAIT_S = 600.0
 _IMPATIENT = ("kubernetes_pod_operator", "hub.jupyter.org/", "job.runner.gitlab.com/", "prefect.io/")
 
 _UNTRACKED = {Cause.POD_AFFINITY: "rules about other pods", Cause.HOST_PORT: "a host port"}
-_NO_LENGTH = "and too few jobs like it have finished"
+_TOO_FEW = "too few jobs like it have finished to guess its length"
 
 
 def why_left_out(cache: Cache, pod: Pod) -> Reason | None:
@@ -48,7 +48,8 @@ def why_left_out(cache: Cache, pod: Pod) -> Reason | None:
 def why_untimed(cache: Cache, pod: Pod) -> Reason | None:
     """Why its own words give no time to wait on. The jobs like it may still give one."""
     if (work := pod.work) is None:
-        return Reason(Cause.NO_ANNOTATIONS, f"it has no valid {PREFIX} annotations, {_NO_LENGTH}")
+        lack = f"its {PREFIX} annotations are not valid, and " * bool(pod.scheduling.error)
+        return Reason(Cause.NO_ANNOTATIONS, lack + _TOO_FEW)
     if pod.ends:
         is_unsized = work.tokens is not None and not work.duration and work.model_size is None
         is_doubted = is_unsized and "model" in work.inferred and not work.trains
@@ -59,8 +60,8 @@ def why_untimed(cache: Cache, pod: Pod) -> Reason | None:
         lack = "has run only once" if len(series.runs) == 1 else "has run times that differ too much"
         return Reason(Cause.SERIES, f"its series {lack}")
     if not work.annotated:
-        return Reason(Cause.NO_ANNOTATIONS, f"it has no valid {PREFIX} annotations, {_NO_LENGTH}")
-    return Reason(Cause.NO_TOKENS, f"it has no {PREFIX}tokens or duration, {_NO_LENGTH}")
+        return Reason(Cause.NO_ANNOTATIONS, _TOO_FEW)
+    return Reason(Cause.NO_TOKENS, f"it has no {PREFIX}tokens or duration, and {_TOO_FEW}")
 
 
 def is_scored(cache: Cache, pod: Pod) -> bool:

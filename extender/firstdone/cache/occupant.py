@@ -102,7 +102,8 @@ class Occupant(NamedTuple):
         if pod.ask and pod.ask.claims:
             requests = {name: amount for name, amount in requests.items() if name != pod.gpu_resource}
         kind = self.kind._replace(basis=Rung.LEARNED) if self.progress else self.kind
-        times = self.start, self.seconds, self.ends_by, self.start + loaded
+        ends_by = math.inf if self.stall is Stall.TERMINATING else self.ends_by
+        times = self.start, self.seconds, ends_by, self.start + loaded
         return RunningPod(pod.uid, row, pod.priority, requests, pod.gpu_resource, kind, *times)
 
 

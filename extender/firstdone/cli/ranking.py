@@ -50,8 +50,8 @@ def print_answers(answers: Sequence[Answer], *, limit: int) -> None:
 def _print_what_happened(console: Console, answer: Answer) -> None:
     times, written = answer.times, answer.written
     if times:
-        expected = describe(times.expected) if times.expected else "firstdone recorded no estimate"
-        console.print(printable(f"When it was placed: {expected}"))
+        if times.expected:
+            console.print(printable(f"When it was placed: {describe(times.expected)}"))
         console.print(printable(times.words), style="bold")
     elif written:
         console.print(printable(written.words), style="bold")

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.pending import why_unplanned
@@ -20,6 +21,7 @@ from firstdone.estimate.arrays import Mask
 from firstdone.estimate.learned.lengths import Rung
 from firstdone.forecast.notice import When, when
 from firstdone.forecast.ranges import run_margin, run_sigma
+from firstdone.formats.record import Record
 from firstdone.kube import keys
 from firstdone.kube.moments import timestamp
 from firstdone.kube.objects import PodObject
@@ -116,7 +118,12 @@ class Reporter:
         """Writes the pod's estimate, if it has one, and returns the words for its Event."""
         cache, fleet, estimates = self._cache, self._cache.fleet, self._cache.estimate(pod, self._now)
         mode, gang = cache.settings.mode, self._gang_note(pod)
+        cause = unplanned.cause.value if unplanned else None
         if not estimates.terms:
+            if self._history_writer:
+                # The report must know who chose its node, although there is no estimate to write.
+                none = Record(version=0, node=pod.node, mode=mode, total_s=0, low_s=0, high_s=0, terms={})
+                self._history_writer.pod_placed(pod.uid, replace(none, held_s=held, unplanned=cause))
             if not cache.is_a_job(pod) or mode is Mode.SHADOW:
                 return None
             choice = "a GPU that keeps up with its gang" if gang else "the fastest free GPU that suits it"
@@ -128,7 +135,7 @@ class Reporter:
         record = make_record(
             estimates, fleet.nodes, row=row, offered=offered & fleet.present, mode=mode, held=held
         )
-        record = msgspec.structs.replace(record, unplanned=unplanned.cause.value if unplanned else None)
+        record = replace(record, unplanned=cause)
         self._write(annotate("estimate", pod, keys.ESTIMATE, msgspec.json.encode(record).decode()))
         if self._history_writer:
             self._history_writer.pod_placed(pod.uid, record)

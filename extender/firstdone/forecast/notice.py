@@ -104,7 +104,8 @@ class Notice(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=F
         else:
             first = f"{who} {'cannot start' if self.state is PodState.STUCK else 'is waiting'}."
         place = f" It is number {self.place} in the queue." if self.place else ""
-        return f"{first}{place} Why: {self.reason}."
+        why = f"Why: {self.reason}" if self.bound or self.start else self.reason[:1].upper() + self.reason[1:]
+        return f"{first}{place} {why}."
 
     @property
     def _gist(self) -> object:

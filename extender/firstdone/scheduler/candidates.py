@@ -77,7 +77,7 @@ def candidate(
         seconds = np.maximum(seconds, pod.slowest * length.factor)
     gives_way = may_hold(snapshot, pod, now)
     until = hold_until(snapshot, pod) if gives_way and pod.slowest is None else -math.inf
-    doubted = math.inf if length.rung is Rung.NONE else GUESS_ERROR * length.sigma
+    doubted = GUESS_ERROR * length.sigma if length.is_known else math.inf
     return Candidate(
         pod,
         *place,

@@ -4,11 +4,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterator
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import Metric
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
@@ -31,11 +30,9 @@ def make_apps(extender: Extender, forecaster: Forecaster | None = None) -> tuple
     )
     extender.metrics.at_scrape(census.families)
     extender.metrics.at_scrape(forecaster.families)
-    monitoring = FastAPI(openapi_url=None)
-    _add_monitoring(monitoring, extender, census, forecaster)
-    # In front of FastAPI, whose middleware and parameter handling cost as much as the estimate.
+    monitoring = _monitoring(extender, census, forecaster)
     verbs = [Route(f"/{verb}", _verb_route(extender, verb), methods=["POST"]) for verb in VERBS]
-    return Router(verbs, redirect_slashes=False, default=monitoring), monitoring
+    return Router([*verbs, *monitoring], redirect_slashes=False), Router(monitoring)
 
 
 def _verb_route(extender: Extender, verb: str) -> Callable[[Request], Awaitable[Response]]:
@@ -73,23 +70,21 @@ async def _body(request: Request) -> bytes | None:
     return b"".join(chunks)
 
 
-def _add_monitoring(app: FastAPI, extender: Extender, census: Census, forecaster: Forecaster) -> None:
-    @app.get("/healthz")
-    async def healthz() -> Response:
+def _monitoring(extender: Extender, census: Census, forecaster: Forecaster) -> list[Route]:
+    async def healthz(_: Request) -> Response:
         return PlainTextResponse("ok\n")
 
-    @app.get("/readyz")
-    async def readyz() -> Response:
-        return (
-            PlainTextResponse("ok\n") if extender.board.synced else PlainTextResponse("not synced yet\n", 503)
-        )
+    async def readyz(_: Request) -> Response:
+        is_ready = extender.board.synced
+        return PlainTextResponse("ok\n") if is_ready else PlainTextResponse("not synced yet\n", 503)
 
-    @app.get("/metrics")
-    async def metrics() -> Response:
+    async def metrics(_: Request) -> Response:
         await asyncio.gather(census.take(), forecaster.refresh())
         # In a thread, so that a long scrape holds up no pod.
         text = await asyncio.to_thread(generate_latest, extender.metrics.registry)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return [Route("/healthz", healthz), Route("/readyz", readyz), Route("/metrics", metrics)]
 
 
 def _state(extender: Extender) -> Iterator[Metric]:

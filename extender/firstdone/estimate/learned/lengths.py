@@ -42,7 +42,7 @@ class Rung(StrEnum):
     LEARNED = "learned"
     FAMILY = "family"
     NAMESPACE = "namespace"
-    # Other teams' jobs say what a wait could save it and when its GPUs may come back, but give it no place.
+    # Other teams' jobs say when its GPUs may come back, but neither give it a place nor have it wait.
     CLUSTER = "cluster"
     NONE = "none"
 
