@@ -20,7 +20,7 @@ from statistics import fmean, geometric_mean, median
 import numpy as np
 from msgspec import structs
 
-from firstdone.cli.common import load_nodes
+from firstdone.cluster.contents import objects_in_file
 from firstdone.scheduler.decide import decide
 from firstdone.scheduler.order import FRONT, MOST_PLANNED
 from firstdone.scheduler.plan import plan
@@ -28,6 +28,7 @@ from firstdone.scheduler.settings import Settings
 from firstdone.simulate.joblist import read_jobs
 from firstdone.simulate.scenario import build_scenario
 from firstdone.simulate.strategies import Strategy, simulate
+from firstdone.workload.node import read_node
 from tests.bench.bound import lowest_mean
 from tests.scheduler.building import NOW, random_jobs, random_supply, snapshot_with
 from tests.simulate import generating
@@ -55,12 +56,16 @@ GENERATED = {
 }
 
 
+def load_nodes(path):
+    return [read_node(node) for node in objects_in_file(path).nodes]
+
+
 def workloads(folder, shape):
     paths = sorted(Path(folder).glob(f"{shape}-*.csv"))
     if not paths:
         sys.exit(f"{folder} holds no {shape}-*.csv")
     for path in paths:
-        nodes = load_nodes(None, path.with_name(f"fleet-{path.stem.rpartition('-')[2]}.json"))
+        nodes = load_nodes(path.with_name(f"fleet-{path.stem.rpartition('-')[2]}.json"))
         yield path.stem, build_scenario(nodes, read_jobs(path)[0], Settings())
 
 
@@ -69,7 +74,7 @@ def long_workloads(folder, sigma=0):
     paths = sorted(Path(folder, "long").glob("*.csv"))
     if not paths:
         sys.exit(f"{folder} holds no long/*.csv")
-    nodes, random = load_nodes(None, Path(folder, "long", "fleet.json")), np.random.default_rng(0)
+    nodes, random = load_nodes(Path(folder, "long", "fleet.json")), np.random.default_rng(0)
     for path in paths:
         jobs = read_jobs(path)[0]
         for _ in SEEDS if sigma else [0]:
@@ -141,7 +146,7 @@ def gains(folder):
 
 def teams(folder):
     """Gains in the mean: of all jobs, of the team that gains least, and of the gangs."""
-    nodes = load_nodes(None, Path(folder, "teams", "fleet.json"))
+    nodes = load_nodes(Path(folder, "teams", "fleet.json"))
     cases = {
         "no annotations": ("plain", lambda job: job),
         "exact durations": ("plain", lambda job: declaring(job, job.actual_duration)),

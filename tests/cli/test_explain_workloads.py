@@ -271,3 +271,9 @@ def test_gpus_that_only_slices_offer_are_ranked_by_flags_and_by_a_claim_in_the_f
 def test_a_flag_says_which_resource_is_a_gpu(explain):
     fleet = [node("odd", resource="example.com/card", decode_speed="200")]
     assert explain("--tokens=20k", "--gpu-resource=example.com/card", fleet=fleet).planned
+
+
+def test_a_file_given_as_a_name_is_pointed_to_its_flag(tmp_path):
+    (path := tmp_path / "job.yaml").touch()
+    result = CliRunner().invoke(app, ["explain", str(path), "--fleet", str(path)])
+    assert (result.exit_code, "give it with -f" in result.stderr) == (2, True)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from deploy.generate import copied, generated
-from firstdone.cli.settings_flags import read_overrides
+from firstdone.cli.flags import read_overrides
 from tests.control_plane.checkout import DEPLOY, ROOT
 from tests.control_plane.helm import CHART, Helm, HelmError, by_name
 

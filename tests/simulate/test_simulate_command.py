@@ -89,7 +89,7 @@ def test_the_plot_is_a_picture(with_jobs, tmp_path):
 def test_a_plot_that_cannot_be_made_says_why(with_jobs, tmp_path, monkeypatch):
     arguments = "a,0,small,5G,1", "--policy", "plan", "--plot"
     assert "Format 'doc' is not supported" in with_jobs(*arguments, tmp_path / "a.doc").stderr
-    monkeypatch.setitem(sys.modules, "firstdone.simulate.plot", None)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "install firstdone[plot]" in with_jobs(*arguments, tmp_path / "a.png").stderr
 
 

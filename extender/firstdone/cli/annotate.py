@@ -11,6 +11,7 @@ from firstdone.cluster.files import Document, convert
 from firstdone.kube import keys
 from firstdone.kube.objects import PodObject
 from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.kube.units import printable
 from firstdone.manifests.annotating.lookup import Lookup
 from firstdone.manifests.annotating.manifest import Manifest
 from firstdone.manifests.annotating.proposal import Proposal, propose
@@ -105,5 +106,4 @@ def _report(whose: str, proposal: Proposal, misplaced: list[str]) -> None:
 
 
 def _say(message: str) -> None:
-    """A name in a manifest must not steer the terminal."""
-    print("firstdone:", "".join(each if each.isprintable() else " " for each in message), file=sys.stderr)
+    print("firstdone:", printable(message), file=sys.stderr)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from firstdone.estimate.crossover import Crossover, Line
-from firstdone.kube.quantities import BadValueError, quoted
+from firstdone.forecast.timeline import save
 from firstdone.workload.workload import Workload
 
 # Blue and orange, which colour-blind readers tell apart.
@@ -62,7 +62,4 @@ def draw(file: Path, lines: Sequence[Line], result: Crossover, *, work: Workload
     gaps.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     for axes in (times, gaps):
         axes.spines[["top", "right"]].set_visible(False)
-    try:
-        figure.savefig(file, format=file.suffix.removeprefix(".").lower() or "png")
-    except (OSError, ValueError) as error:
-        raise BadValueError(f"--plot is {quoted(str(file))}: {error}") from None
+    save(figure, file)

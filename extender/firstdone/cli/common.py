@@ -5,16 +5,17 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import typer
+from rich.console import Console
 
-from firstdone.cluster.contents import Objects, objects_in_cluster, objects_in_file
 from firstdone.kube.client import Api, ApiError
 from firstdone.kube.quantities import BadValueError
-from firstdone.workload.node import Node, read_node
+from firstdone.workload.node import Node
 
 BAD_INPUT = 2
 UNREACHABLE = 1
@@ -57,6 +58,19 @@ def refusing_bad_input() -> Iterator[None]:
         raise typer.Exit(UNREACHABLE if isinstance(error, ApiError) else BAD_INPUT) from None
 
 
+def _with_matplotlib(file: Path | None) -> Path | None:
+    with refusing_bad_input():
+        if file and not find_spec("matplotlib"):
+            raise BadValueError("--plot needs matplotlib; install firstdone[plot]")
+    return file
+
+
+Plot = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.", callback=_with_matplotlib),
+]
+
+
 def warn(message: str) -> None:
     print(f"firstdone: warning: {message}", file=sys.stderr)
 
@@ -88,15 +102,6 @@ def open_source(kubeconfig: Path | None, fleet: Path | None, context: str | None
     return fleet or Api(kubeconfig, context)
 
 
-def load_objects(
-    kubeconfig: Path | None, fleet: Path | None, context: str | None = None, *, pods: bool = True
-) -> Objects:
-    source = open_source(kubeconfig, fleet, context)
-    return objects_in_file(source) if isinstance(source, Path) else objects_in_cluster(source, pods=pods)
-
-
-def load_nodes(kubeconfig: Path | None, fleet: Path | None, context: str | None = None) -> list[Node]:
-    """For the commands that need no pods. Bad figures are reported as warnings."""
-    nodes = [read_node(node) for node in load_objects(kubeconfig, fleet, context, pods=False).nodes]
-    warn_of_nodes(nodes)
-    return nodes
+def console() -> Console:
+    """Names come from users, so nothing is read as markup."""
+    return Console(markup=False, highlight=False, emoji=False)

@@ -3,15 +3,14 @@
 import difflib
 import time
 from collections.abc import Iterator
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
 from firstdone.cli import common
-from firstdone.cluster.contents import build_cache
+from firstdone.cli.flags import annotation_flags
+from firstdone.cluster.contents import build_cache, objects_of
 from firstdone.estimate.crossover import Crossover, Line, find_crossover, line_of
 from firstdone.estimate.hardware.cards import gpus_offered, has_gpu
 from firstdone.estimate.hardware.fleet import Fleet
@@ -22,7 +21,7 @@ from firstdone.kube import keys
 from firstdone.kube.quantities import BadValueError, quoted
 from firstdone.kube.units import duration
 from firstdone.scheduler.settings import Settings
-from firstdone.workload.annotations import POD_KEYS, parse_workload
+from firstdone.workload.annotations import parse_workload
 from firstdone.workload.node import offers
 from firstdone.workload.resources import MOST_GPUS, gpus_in
 
@@ -33,26 +32,17 @@ SENSITIVE = 5
 
 
 @app.command()
+@annotation_flags(
+    *("model", "model-size", "prompt-tokens", "model-source", "gpu-memory-needed"),
+    *("concurrency", "active-size", "engine", "multi-gpu"),
+)
 def command(
-    invocation: typer.Context,
+    annotations: dict[str, str],
     nodes: Annotated[tuple[str, str], typer.Argument(metavar="NODE NODE", show_default=False)],
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="The key for speeds and caches.")] = None,
-    model_size: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Of the weights, such as 20Gi.")
-    ] = None,
-    prompt_tokens: Annotated[str | None, typer.Option(metavar="COUNT")] = None,
-    model_source: Annotated[str | None, typer.Option(metavar="WORD")] = None,
-    gpu_memory_needed: Annotated[str | None, typer.Option(metavar="SIZE")] = None,
-    concurrency: Annotated[str | None, typer.Option(metavar="COUNT")] = None,
-    active_size: Annotated[str | None, typer.Option(metavar="SIZE")] = None,
-    engine: Annotated[str | None, typer.Option(metavar="WORD")] = None,
-    multi_gpu: Annotated[str | None, typer.Option(metavar="WORD")] = None,
     gpus: Annotated[
         int | None, typer.Option(min=0, max=MOST_GPUS, help="Default: 1, or 0 if neither node has any.")
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw time against tokens, as .png, .svg or .pdf.")
-    ] = None,
+    plot: common.Plot = None,
     kubeconfig: common.Kubeconfig = None,
     context: common.Context = None,
     fleet: common.FleetFile = None,
@@ -64,17 +54,9 @@ def command(
     The flags that describe the job are named as a pod's annotations. Both nodes are taken to be free.
     """
     with common.refusing_bad_input():
-        flags = {
-            key: value
-            for key in POD_KEYS
-            if (value := invocation.params.get(key.replace("-", "_"))) is not None
-        }
         settings = Settings(tie=common.parse_tie(tie))
-        if plot and not find_spec("matplotlib"):
-            raise BadValueError("--plot needs matplotlib, which comes with firstdone's `plot` extra")
-        cache = build_cache(
-            common.load_objects(kubeconfig, fleet, context, pods=False), settings, time.time()
-        )
+        objects = objects_of(common.open_source(kubeconfig, fleet, context), pods=False)
+        cache = build_cache(objects, settings, time.time())
         rows = _rows(nodes, cache.fleet)
         pair = [cache.fleet.nodes[row] for row in rows]
         common.warn_of_nodes(pair)
@@ -82,7 +64,7 @@ def command(
             (found[0] for node in pair if (found := gpus_in(node.allocatable))), keys.GPU_RESOURCE
         )
         gpus = int(any(map(has_gpu, pair))) if gpus is None else gpus
-        work = parse_workload(flags | {"tokens": "1M"}, prefix="--", gpus=gpus, gpu_resource=resource)
+        work = parse_workload(annotations | {"tokens": "1M"}, prefix="--", gpus=gpus, gpu_resource=resource)
         estimates = cache.estimator.estimate(work, rows=np.array(rows))
         lines = [line_of(name, estimates, index) for index, name in enumerate(nodes)]
 

@@ -13,7 +13,7 @@ from firstdone.cli import common
 from firstdone.doctor import Check, examine
 from firstdone.doctor.evidence import Evidence
 from firstdone.doctor.findings import CheckResult, Severity
-from firstdone.kube.units import some_of
+from firstdone.kube.units import printable, some_of
 
 app = typer.Typer(add_completion=False)
 
@@ -77,10 +77,8 @@ def _print(verdicts: dict[Check, CheckResult]) -> None:
     console = Console(highlight=False)
 
     def line(label: str, style: str, text: str) -> None:
-        # Names and errors come from the cluster, and must not be able to drive the terminal.
-        plain = "".join(letter if letter.isprintable() else " " for letter in text)
         # A pipe gets whole lines, for grep.
-        width = max(console.width - len(label), 20)
+        plain, width = printable(text), max(console.width - len(label), 20)
         lines = textwrap.wrap(plain, width, break_on_hyphens=False) if console.is_terminal else [plain]
         console.print(Text.assemble((label, style), ("\n" + " " * len(label)).join(lines)), soft_wrap=True)
 

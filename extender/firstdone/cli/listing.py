@@ -6,7 +6,6 @@ from statistics import median
 from typing import Any
 
 from msgspec.structs import asdict
-from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
 
@@ -16,7 +15,7 @@ from firstdone.estimate.learned.series import agrees, scatter
 from firstdone.estimate.learned.table import lengths_of
 from firstdone.formats.speeds import Entry, Sample, Series, Summary, Table, WorkKind
 from firstdone.kube.keys import GPU_RESOURCE
-from firstdone.kube.units import duration
+from firstdone.kube.units import duration, printable
 
 
 def print_table(table: Table, *, as_json: bool) -> None:
@@ -62,8 +61,7 @@ def print_table(table: Table, *, as_json: bool) -> None:
             [(name, f"{used / 3600:,.1f}", _correction(said)) for name, used, said in teams],
         ),
     ]
-    # Names come from users, so nothing here is read as markup.
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = common.console()
     parts = [part for grid in grids if grid.row_count for part in ("", grid)]
     console.print(*parts[1:] or ["Nothing has been learned."], sep="\n")
     if any(entry.suspects for entry in entries):
@@ -152,8 +150,3 @@ def _work(work: WorkKind) -> str:
         work.gpus and work.gpu_resource != GPU_RESOURCE and work.gpu_resource,
     ]
     return ", ".join(str(part) for part in parts if part) or "unnamed"
-
-
-def printable(text: str) -> str:
-    """Names come from users, and must not be able to drive the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)

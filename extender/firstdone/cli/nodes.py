@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
 from rich.table import Table
 
 from firstdone.cache.health import Failure, NodeHealth
@@ -97,8 +96,7 @@ def _as_json(node: Node, diagnosis: Diagnosis) -> dict[str, Any]:
 
 
 def _print(diagnosed: list[tuple[Node, Diagnosis]], now: float) -> None:
-    # Names come from users, so nothing here is read as markup.
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = common.console()
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("node", overflow="fold")
     for heading in _HEADINGS:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,7 +13,7 @@ from rich.console import Console
 from rich.live import Live
 
 from firstdone.cli import common
-from firstdone.cli.settings_flags import Overrides, settings_flags
+from firstdone.cli.flags import Overrides, settings_flags
 from firstdone.cli.timetable import timetable, width_of
 from firstdone.explain.as_json import queue_as_json
 from firstdone.explain.queue import QueueView, look_at
@@ -40,9 +39,7 @@ def command(
     ] = False,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Look again until Ctrl-C.")] = False,
     interval: Annotated[str, typer.Option(metavar="DURATION", help="Between the looks of --watch.")] = "2s",
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the timeline, as .png, .svg or .pdf.")
-    ] = None,
+    plot: common.Plot = None,
     kubeconfig: common.Kubeconfig = None,
     context: common.Context = None,
     fleet: common.FleetFile = None,

@@ -8,14 +8,14 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from firstdone.cli.listing import printable
+from firstdone.cli import common
 from firstdone.cli.timetable import width_of
 from firstdone.controller.account import describe, describe_length, inferred_values
 from firstdone.estimate.seconds import Source
 from firstdone.explain.inquiry import Answer
 from firstdone.explain.node_results import Explanation, NodeResult
 from firstdone.forecast.completions import Completions
-from firstdone.kube.units import counted, duration, some_of
+from firstdone.kube.units import counted, duration, printable, some_of
 
 # The bars give way first when the terminal is narrow, and then a long name is folded.
 WIDEST_BAR, NARROWEST_BAR = 20, 6
@@ -24,8 +24,7 @@ _COLOURS = {"wait": "red", "pull": "magenta", "startup": "yellow", "load": "cyan
 
 
 def print_answers(answers: Sequence[Answer], *, limit: int) -> None:
-    # Names come from users, so nothing here is read as markup.
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = common.console()
     console.width, ranked = width_of(console), dict[object, Answer]()
     for answer in answers:
         subject, explanation = answer.subject, answer.explanation

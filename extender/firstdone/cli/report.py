@@ -10,7 +10,7 @@ import typer
 from rich.console import Console
 
 from firstdone.cli import common
-from firstdone.cli.settings_flags import Overrides, settings_flags
+from firstdone.cli.flags import Overrides, settings_flags
 from firstdone.cluster import config_map, contents
 from firstdone.cluster.stored_settings import running_policy
 from firstdone.formats.history import PodHistory
@@ -54,11 +54,7 @@ def command(
         if first >= last:
             raise BadValueError("--since is not before --until; for yesterday, write --since 2d --until 1d")
         source = common.open_source(kubeconfig, fleet, context)
-        objects = (
-            contents.objects_in_file(source)
-            if isinstance(source, Path)
-            else contents.objects_in_cluster(source)
-        )
+        objects = contents.objects_of(source)
         history = _history(source, objects.history)
         running, warnings = running_policy(source, objects, now)
         with Console(stderr=True).status("Replaying the pods"):

@@ -11,8 +11,8 @@ import uvloop
 
 from firstdone.cache.cache import Cache
 from firstdone.cli import common
-from firstdone.cli.settings_flags import Overrides, settings_flags
-from firstdone.cluster.contents import build_cache
+from firstdone.cli.flags import Overrides, settings_flags
+from firstdone.cluster.contents import build_cache, objects_of
 from firstdone.controller.queue import Queue
 from firstdone.kube.client import Api, parse_namespace
 from firstdone.kube.quantities import BadValueError
@@ -60,7 +60,8 @@ def command(
         if fleet and webhook_listen:
             raise BadValueError("--webhook-listen needs a cluster: leave out --fleet")
         if fleet:
-            cache = build_cache(common.load_objects(kubeconfig, fleet, context), settings, time.time())
+            objects = objects_of(common.open_source(kubeconfig, fleet, context))
+            cache = build_cache(objects, settings, time.time())
             common.warn_of_nodes(cache.fleet.nodes)
         else:
             api, cache = Api(kubeconfig, context), Cache(settings)

@@ -9,14 +9,12 @@ from typing import Annotated
 
 import typer
 from rich import box
-from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from firstdone.cli import common
-from firstdone.cli.settings_flags import Overrides, settings_flags
+from firstdone.cli.flags import Overrides, settings_flags
 from firstdone.kube.keys import PREFIX
-from firstdone.kube.quantities import BadValueError
 from firstdone.kube.units import counted
 from firstdone.scheduler.reasons import Cause
 from firstdone.scheduler.settings import Settings
@@ -73,9 +71,7 @@ def main(
         bool,
         typer.Option("--assume-durations", help="As if jobs that give no length had given their real one."),
     ] = False,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the timeline, as .png, .svg or .pdf.")
-    ] = None,
+    plot: common.Plot = None,
     seed: Annotated[int, typer.Option(min=0, help="For the random choices of any-free.")] = 0,
     output: common.Output = common.Format.TABLE,
 ) -> None:
@@ -85,7 +81,6 @@ def main(
     """
     with common.refusing_bad_input():
         settings = Settings(**overrides)
-        draw = _plotter() if plot else None
         if not jobs:
             jobs, fleet = EXAMPLE_JOBS, fleet or (None if kubeconfig or context else EXAMPLE_FLEET)
             print(f"firstdone: no --jobs, so this is the example in {jobs.parent}", file=sys.stderr)
@@ -103,7 +98,9 @@ def main(
             seed=seed,
             warn=common.warn,
         )
-        if draw and plot:
+        if plot:
+            from firstdone.simulate.plot import plot as draw
+
             draw(trial.scenario, trial.outcomes, plot)
     if output == common.Format.JSON:
         common.print_json(trial.as_json())
@@ -114,7 +111,7 @@ def main(
 def _print(trial: Trial) -> None:
     scenario, outcomes, before, added, removed = trial
     is_one, longest = len(outcomes) == 1, max(each.p99 for each in (*outcomes, *before.values()))
-    console = Console(highlight=False, markup=False, emoji=False)
+    console = common.console()
     if is_one:
         console.print(_job_table(scenario, outcomes[0]), "")
     console.print(
@@ -141,14 +138,6 @@ def _unplanned_note(unplanned: Counter[str], jobs: int) -> str:
     if unplanned.keys() & {Cause.NO_ANNOTATIONS, Cause.NO_TOKENS, Cause.SERIES}:
         note += f" --assume-durations shows the most that {PREFIX}duration on them could gain."
     return note
-
-
-def _plotter() -> Callable[[Scenario, Sequence[Outcome], Path], None]:
-    try:
-        from firstdone.simulate.plot import plot
-    except ModuleNotFoundError:
-        raise BadValueError("--plot needs matplotlib; install firstdone[plot]") from None
-    return plot
 
 
 def _table(words: Sequence[str], numbers: Sequence[str]) -> Table:

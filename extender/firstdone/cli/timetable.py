@@ -9,13 +9,12 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from firstdone.cli.listing import printable
 from firstdone.explain.queue import QueueView
 from firstdone.forecast.forecast import gpus_of
 from firstdone.forecast.idle import Idle
 from firstdone.forecast.rows import ForecastRow, PodState
 from firstdone.kube.keys import GPU_RESOURCE
-from firstdone.kube.units import duration, some_of
+from firstdone.kube.units import duration, printable, some_of
 
 _STYLES = {PodState.HELD: "cyan", PodState.UNPLANNED: "yellow", PodState.STUCK: "red"}
 _GAP, _INDENT = "  ", "    "

@@ -84,6 +84,10 @@ def objects_in_file(path: Path) -> Objects:
     return objects
 
 
+def objects_of(source: Api | Path, *, pods: bool = True) -> Objects:
+    return objects_in_file(source) if isinstance(source, Path) else objects_in_cluster(source, pods=pods)
+
+
 def objects_in_cluster(api: Api, *, pods: bool = True) -> Objects:
     objects = Objects([node for page, _ in list_pages(api, kinds.NODES) for node in page])
     if pods:

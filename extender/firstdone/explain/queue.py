@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from firstdone.cache.cache import Cache
-from firstdone.cluster.contents import build_cache, objects_in_cluster, objects_in_file
+from firstdone.cluster.contents import build_cache, objects_of
 from firstdone.cluster.presence import scheduler_is_running
 from firstdone.cluster.stored_settings import running_policy
 from firstdone.controller.forecast_writer import RENEW_S
@@ -49,7 +49,7 @@ def look_at(
 ) -> QueueView:
     """`overrides` are fields of `Settings`. Without `own_namespace`, a lack of rights is an error."""
     try:
-        objects = objects_in_file(source) if isinstance(source, Path) else objects_in_cluster(source)
+        objects = objects_of(source)
     except ApiError as error:
         if not (is_forbidden(error) and own_namespace and isinstance(source, Api)) or overrides:
             raise

@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from firstdone.cluster.contents import Objects, add_unmade, build_cache, objects_in_cluster, objects_in_file
+from firstdone.cluster.contents import (
+    Objects,
+    add_unmade,
+    build_cache,
+    objects_of,
+)
 from firstdone.cluster.stored_settings import running_policy
 from firstdone.explain.inquiry import Answer, Inquiry, WrittenForecast
 from firstdone.explain.pod_times import times_of
@@ -35,7 +40,7 @@ class Request:
 
     def answers(self, source: Api | Path) -> list[Answer]:
         try:
-            objects = objects_in_file(source) if isinstance(source, Path) else objects_in_cluster(source)
+            objects = objects_of(source)
         except ApiError as error:
             asks_what_if = self.flags or self.overrides or self.gpus is not None
             if not (is_forbidden(error) and self.name and isinstance(source, Api)) or asks_what_if:

@@ -1,4 +1,4 @@
-"""Times and counts as people read them."""
+"""Times, counts and names as people read them."""
 
 from collections.abc import Sequence
 
@@ -30,3 +30,8 @@ def counted(count: int, noun: str) -> str:
 
 def some_of(names: Sequence[str], most: int = NAMED) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def printable(text: str) -> str:
+    """Names come from users, and must not be able to drive the terminal."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)

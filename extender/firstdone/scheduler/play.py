@@ -44,8 +44,6 @@ class Placement(NamedTuple):
     end: float
     # Its end is by its length, and not by its deadline.
     timed: bool
-    # The key of the latest pod to end before it started, if it had to wait for one.
-    after: Hashable = None
     # In a replay, as of its start.
     unplanned: Reason | None = None
     # For the pod that is watched: the moment at which each node would have had room for it.
@@ -123,7 +121,6 @@ class _Play:
         self._count = count()
         self._ends = sorted((end, next(self._count), key) for key, end in self._usage.ends(now).items())
         self._placements: dict[str, Placement] = {}
-        self._ended: Hashable = None
         deep = max(len(self._pending), DEEP)
         self._close_plans = math.inf if run_time else max(CLOSE_PLANS * DEEP // deep, LEAST_CLOSE_PLANS)
 
@@ -194,9 +191,8 @@ class _Play:
     def _try(self, snapshot: Snapshot, plans: Plans, pod: PendingPod) -> bool:
         offered = snapshot.open_to(pod)
         is_asked = pod.ours and offered.any()
-        if not (
-            passed := decide(snapshot, plans, pod, offered, self._now).passed if is_asked else offered
-        ).any():
+        passed = decide(snapshot, plans, pod, offered, self._now).passed if is_asked else offered
+        if not passed.any():
             return False
         own = plans[pod.resource].booked.get(pod.key) if pod.resource in plans else None
         if pod.size == 1:
@@ -228,7 +224,7 @@ class _Play:
         expected = math.inf if length.rung is Rung.NONE else own
         seconds = max(float(self._run_time(pod)[row]) for row in rows) if self._run_time else expected
         ends_by = min(now + pod.deadline, max(pod.ends_by, now))
-        end, after = min(now + seconds, ends_by), self._ended if pod.created < now else None
+        end = min(now + seconds, ends_by)
         for member, row in enumerate(rows):
             loading = -math.inf if times.loaded is None else now + float(times.loaded[row])
             key, held = (pod.key, member) if member else pod.key, dict(pod.requests)
@@ -244,7 +240,7 @@ class _Play:
             foreign[pod.resource] = min(foreign.get(pod.resource, pod.priority), pod.priority)
         timed = end == now + seconds < math.inf
         self._placements[pod.key] = Placement(
-            pod, tuple(rows), now, end, timed, after, unplanned, chances, float(times.uncertainty[rows[0]])
+            pod, tuple(rows), now, end, timed, unplanned, chances, float(times.uncertainty[rows[0]])
         )
         del self._pending[pod.key], (keys := self._alike[_shape(pod)])[pod.key]
         if not keys:
@@ -257,7 +253,6 @@ class _Play:
             pod = self._usage.remove(key := heapq.heappop(self._ends)[2])
             assert pod
             rows.add(pod.row)
-            self._ended = key
             if self._successor and isinstance(key, str) and (made := self._successor(key, until)):
                 self._add(made)
             if self._learns and pod.resource in pod.requests and not isinstance(key, tuple):

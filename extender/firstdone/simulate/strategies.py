@@ -86,7 +86,7 @@ def simulate(scenario: Scenario, strategy: Strategy, *, seed: int = 0) -> Outcom
     runs = [
         Run(job, rows, start, end, job.obstacle or (unplanned and unplanned.cause.value))
         for key, job in jobs.items()
-        for _, rows, start, end, _, _, unplanned, *_ in [placed[key]]
+        for _, rows, start, end, _, unplanned, *_ in [placed[key]]
     ]
     completions, gpu_seconds = np.array([run.completion for run in runs]), sum(r.gpu_seconds for r in runs)
     span = max(run.finish for run in runs) - min(run.job.pod.created for run in runs)

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from firstdone.kube.moments import timestamp
-from firstdone.kube.units import counted, duration, rounded, some_of
+from firstdone.kube.units import counted, duration, printable, rounded, some_of
 from firstdone.simulate.report.comparison import Gain
 from firstdone.simulate.report.summary import PeriodReport
 
@@ -33,8 +33,7 @@ def page(report: PeriodReport) -> RenderableType:
 
 
 def _text(text: str, style: str = "") -> Text:
-    """Names come from the cluster, and must not be able to drive the terminal."""
-    return Text("".join(letter if letter.isprintable() else " " for letter in text), style)
+    return Text(printable(text), style)
 
 
 def _heading(report: PeriodReport) -> str:
