@@ -22,6 +22,16 @@ def test_both_members_start_when_the_last_gpu_comes_free(commands):
     assert {each["node"] for each in members} == {"a", "b"}
 
 
+@pytest.mark.parametrize(("gpus", "starts"), [(4, {600}), (2, {0})])
+def test_members_that_must_keep_apart_are_planned_if_each_fills_a_node(commands, gpus, starts):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}}
+    apart = {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+    fleet = h100("a", gpus=4), h100("b", gpus=4), on_node("ahead", "b", duration="10m")
+    found = commands.queue(*fleet, *ranks(gpus=gpus, duration="2h", spec=apart))
+    assert {found[name]["start_s"] for name in ("train-0", "train-1")} == starts
+    assert (found["train-0"]["state"] == "unplanned") == (gpus == 2)
+
+
 @pytest.mark.parametrize(("duration", "start"), [("5m", 0), ("90m", 7800)])
 def test_only_a_job_that_should_end_in_time_borrows_what_is_gathered(commands, duration, start):
     fleet = h100("a"), h100("b"), on_node("ahead", "b", duration="10m")

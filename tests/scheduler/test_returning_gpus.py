@@ -43,10 +43,6 @@ def test_any_pod_that_is_being_deleted_gives_it_back_when_its_grace_ends(options
     assert waits(FAST, owner(**options)) == {"fast": wait}
 
 
-def test_one_that_has_long_outstayed_its_deletion_is_not_waited_for():
-    assert waits(FAST, SLOW, owner(meta=deleted_in(-600))) == {"slow": 0}
-
-
 @pytest.mark.parametrize(
     ("options", "wait"),
     [

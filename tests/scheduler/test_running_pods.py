@@ -57,6 +57,13 @@ def test_a_pod_that_is_going_nowhere_is_not_and_queue_says_why(commands, states,
     assert ahead["finish_s"] is None and stall.text in ahead["reason"]
 
 
+@pytest.mark.parametrize(("grace_left", "wait"), [(30, 30), (-1800, None)])
+def test_a_deleted_pod_is_waited_for_until_it_outstays_its_grace(commands, grace_left, wait):
+    fleet = behind(RUNS)
+    fleet[-1]["metadata"]["deletionTimestamp"] = timestamp(NOW + grace_left)
+    assert wait_for_h100(commands.explain(fleet, JOB)) == wait
+
+
 def test_a_pod_that_is_still_pulling_has_all_of_its_work_ahead(commands):
     status = {"conditions": [{"type": "PodReadyToStartContainers", "status": "True"}]}
     fleet = behind({"waiting": {"reason": "ContainerCreating"}}, status=status)

@@ -4,6 +4,7 @@ import math
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.occupant import is_server
+from firstdone.cache.reach import accepting
 from firstdone.kube.keys import PREFIX
 from firstdone.scheduler.reasons import Cause, Reason
 from firstdone.scheduler.settings import DEADLINE_SHARE
@@ -37,12 +38,18 @@ def why_left_out(cache: Cache, pod: Pod) -> Reason | None:
         return Reason(Cause.GANG, f"it runs with the rest of its {gang.system} gang, whose size is not fixed")
     if work.model_pods > 1 and not gang:
         return Reason(Cause.GANG, "it must run together with the other pods that share its model")
-    if scheduling.untracked:
+    # Members that each fill a node keep apart anyway, and half a gang costs more than a wait in vain.
+    is_apart = gang and _fills_a_node(cache, pod)
+    if scheduling.untracked and not is_apart:
         cause = Cause(scheduling.untracked)
         return Reason(cause, f"it has {_UNTRACKED[cause]}, so a busy node might refuse it")
-    if cache.is_repelled(pod):
+    if not is_apart and cache.is_repelled(pod):
         return Reason(Cause.POD_AFFINITY, "another pod's anti-affinity may apply to it")
     return _why_claims_are_unsure(cache, pod) or cache.storage.why_unmountable(pod)
+
+
+def _fills_a_node(cache: Cache, pod: Pod) -> bool:
+    return bool(2 * pod.gpus > cache.usage.offered(pod.gpu_resource)[accepting(cache, pod)].max(initial=0))
 
 
 def why_untimed(cache: Cache, pod: Pod) -> Reason | None:
