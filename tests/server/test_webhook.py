@@ -16,7 +16,7 @@ CLAIMS = {"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}
 def is_routed(route, spec, dra_trouble=None):
     cache = Cache(Settings())
     cache.devices.trouble = lambda: dra_trouble
-    client = TestClient(Webhook(cache, None, clock=time.time, lease=None).app)
+    client = TestClient(Webhook(cache, None, clock=time.time, leadership=None).app)
     review = {"request": {"uid": "1", "object": pod(spec=spec | {"schedulerName": "default-scheduler"})}}
     answer = client.post(f"/route/{route}", json=review).json()["response"]
     assert answer["allowed"]

@@ -73,14 +73,15 @@ class Leadership:
         self._api, self._host = api, host
         self._path = _LEASE_PATH.format(namespace, name)
         self.leading = False
+        self.lease: LeaseObject | None = None
 
     def run(self, stop: threading.Event) -> None:
         trouble = None
         while not stop.is_set():
             try:
                 answer = self._api.call("GET", self._path, timeout=TIMEOUT_S)
-                holder = msgspec.json.decode(answer, type=LeaseObject).spec
-                leading, trouble = (holder.holder_identity or "").startswith(f"{self._host}_"), None
+                self.lease = msgspec.json.decode(answer, type=LeaseObject)
+                leading, trouble = (self.lease.spec.holder_identity or "").startswith(f"{self._host}_"), None
             except ApiError as error:
                 if error.status not in (404, trouble):
                     log.warning("cannot read the scheduler's Lease: %s", error)

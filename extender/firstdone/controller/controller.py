@@ -58,7 +58,7 @@ class Controller:
         self._cache, self._board, self._queue, self._clock = cache, board, queue, clock
         self._stop = threading.Event()
         self._replanner = Replanner(cache, board, metrics, clock=clock, queue=queue, wake=self._wake)
-        self._leadership = lease and Leadership(
+        self.leadership = lease and Leadership(
             api, namespace=lease[0], name=lease[1], host=socket.gethostname()
         )
         self._reports = Writer(api, defer=lambda: queue.in_burst(clock()))
@@ -103,12 +103,12 @@ class Controller:
     @property
     def leading(self) -> bool:
         called = self._clock() - self._queue.attempts.last < CALLED_S
-        return self._leadership is None or self._leadership.leading or called
+        return self.leadership is None or self.leadership.leading or called
 
     async def run(self) -> None:
         self._writing = [self._start(writer.run) for writer in self._writers]
-        if self._leadership:
-            self._start(self._leadership.run)
+        if self.leadership:
+            self._start(self.leadership.run)
         self._keeping = [asyncio.create_task(each.run()) for each in (self._learner, self._history_writer)]
         for related in self._related.values():
             self._start(related.run)

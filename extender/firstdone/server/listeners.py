@@ -73,7 +73,8 @@ async def serve(
     listeners = [
         _HttpServer(app) for app in make_apps(extender, controller.forecaster if controller else None)
     ]
-    if webhook := Webhook(cache, api, clock=clock, lease=lease) if api and sockets[2:] else None:
+    leadership = controller.leadership if controller else None
+    if webhook := Webhook(cache, api, clock=clock, leadership=leadership) if api and sockets[2:] else None:
         listeners.append(_HttpServer(webhook.app, webhook.tls))
     sys.setswitchinterval(THREAD_SWITCH_S)
     # What has been imported lives for ever, and a collection that walked it would stall a request.

@@ -15,16 +15,15 @@ from starlette.routing import Route, Router
 
 from firstdone.cache.cache import Cache
 from firstdone.cache.dra.asks import ask_of
-from firstdone.cluster.presence import is_held, read_lease
+from firstdone.cluster.presence import Leadership, is_held
 from firstdone.controller.pacing import Pacer
 from firstdone.kube import keys
 from firstdone.kube.client import Api
 from firstdone.kube.objects import PodObject
-from firstdone.kube.related import LeaseObject
 from firstdone.server.certificates import keep_certificates
 from firstdone.workload.resources import gpus_in, pod_requests
 
-LEASE_POLL_S, CERTIFICATE_POLL_S = 2.0, 5.0
+CERTIFICATE_POLL_S = 5.0
 # The API server takes no object over 3 MiB.
 LARGEST_REVIEW = 4 * 2**20
 
@@ -45,11 +44,10 @@ class _AdmissionReview(msgspec.Struct):
 class Webhook:
     """The MutatingWebhookConfiguration picks the pods that it sees: see the chart's routing.yaml."""
 
-    def __init__(self, cache: Cache, api: Api, *, clock: Callable[[], float], lease: tuple[str, str] | None):
-        self._cache, self._api, self._clock, self._lease_name = cache, api, clock, lease
-        self._lease: LeaseObject | None = None
+    def __init__(self, cache: Cache, api: Api, *, clock: Callable[[], float], leadership: Leadership | None):
+        self._cache, self._api, self._clock, self._leadership = cache, api, clock, leadership
         self._served = b""
-        self._leases, self._certificates = Pacer("reading the Lease"), Pacer("keeping the webhook trusted")
+        self._certificates = Pacer("keeping the webhook trusted")
         self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         wanted = {"gpu": self._asks_for_gpus, "annotated": lambda _: True}
         route = partial(Route, methods=["POST"], max_body_size=LARGEST_REVIEW)
@@ -58,10 +56,7 @@ class Webhook:
         )
 
     async def run(self) -> None:
-        await asyncio.gather(
-            self._leases.repeat(self._read_lease, rest=LEASE_POLL_S),
-            self._certificates.repeat(self._keep_certificate, rest=CERTIFICATE_POLL_S),
-        )
+        await self._certificates.repeat(self._keep_certificate, rest=CERTIFICATE_POLL_S)
 
     async def _admit(self, is_wanted: Callable[[PodObject], bool], request: Request) -> Response:
         """On any error, the API server admits the pod as it is."""
@@ -89,18 +84,13 @@ class Webhook:
             or (spec.resource_claims and self._cache.devices.trouble())
         ):
             return False
-        return self._lease_name is None or is_held(self._lease, self._clock())
+        return self._leadership is None or is_held(self._leadership.lease, self._clock())
 
     def _asks_for_gpus(self, pod: PodObject) -> bool:
         settings = self._cache.settings
         if ask := ask_of(pod, self._cache.devices, settings, None):
             return ask.gpus > 0
         return gpus_in(pod_requests(pod.spec), settings.is_gpu_resource) is not None
-
-    async def _read_lease(self) -> None:
-        if self._lease_name:
-            self._lease = await asyncio.to_thread(read_lease, self._api, *self._lease_name)
-            self._leases.recovered()
 
     async def _keep_certificate(self) -> None:
         pem = await asyncio.to_thread(keep_certificates, self._api, self._clock())
