@@ -106,10 +106,11 @@ def test_an_extender_that_is_killed_halfway_strands_nothing(api, start_firstdone
     for name in (first, second, "rival"):
         refusal_of(api, name)
 
-    # What a death between the two bindings leaves behind. With no extender, nothing would hold `first`.
-    extender.child.stop()
+    # What a death between the two bindings leaves. It is bound first, since with no extender both want `a`.
     binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": first}, "target": {"name": "a"}}
     api.request("POST", f"/api/v1/namespaces/default/pods/{first}/binding", binding)
+    settle(api, extender)
+    extender.child.stop()
     start_extender(port=extender.port)
     finish(api, "ahead")
 

@@ -50,7 +50,10 @@ def test_each_reference_job_goes_where_it_finishes_first(api, reference, mode):
 
 
 def test_a_vllm_job_with_only_a_scheduler_name_goes_to_a_card_that_holds_its_model(api, start_firstdone):
-    cards = node("fast-24", gpu="RTX 4090", gpus=2), node("slow-48", gpu="RTX A6000", gpus=2)
+    cards = (
+        node("fast-24", gpu="RTX 4090", gpus=2),
+        node("slow-48", gpu="RTX A6000", memory_bandwidth="400GB/s", gpus=2),
+    )
     add_all(api, start_firstdone(), *cards)
 
     def goes_to(name, model, preferred):
@@ -69,9 +72,9 @@ def test_a_placed_pod_is_explained_in_an_annotation_an_event_and_metrics(api, pl
     estimate = estimate_of(api, "short")
     assert (estimate["version"], estimate["node"], estimate["runner_up"]["node"]) == (1, "rtx4090", "miner")
     assert estimate["terms"]["load"] == {"seconds": pytest.approx(11.4, abs=0.1), "source": "declared"}
-    assert (
-        event_of(api, "short", "Estimated")["message"]
-        == "rtx4090 in 50 s: load 11 s + decode 39 s; next best miner, 64 s"
+    message = event_of(api, "short", "Estimated")["message"]
+    assert message.startswith(
+        "rtx4090 in 50 s: load 11 s + decode 39 s; next best miner, 64 s; it is taken to"
     )
     # One node passed filter, so the scheduler never asked for scores.
     assert metric(extender, "firstdone_request_duration_seconds_count", verb="prioritize") == 0

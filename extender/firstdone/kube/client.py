@@ -73,7 +73,8 @@ class Api:
                 "Give --kubeconfig FILE, or --fleet FILE to work offline."
             ) from error
         settings.retries = False
-        settings.connection_pool_maxsize = 16
+        # Each watch keeps one, and the writers need theirs.
+        settings.connection_pool_maxsize = 64
         self._client = client.ApiClient(settings)
         self._no_answer = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
         self.host: str = settings.host
