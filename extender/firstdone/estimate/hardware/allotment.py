@@ -73,11 +73,10 @@ class Allotment:
 
     def kept(self, key: Hashable, work_out: Callable[[], Term]) -> Term:
         """A rate on every node, which many pods share. Do not write to it."""
-        if key not in self._rates:
-            if len(self._rates) >= CACHED_RATES:
-                del self._rates[next(iter(self._rates))]
-            self._rates[key] = work_out()
-        return self._rates[key]
+        rate = self._rates[key] = self._rates.pop(key, None) or work_out()
+        if len(self._rates) > CACHED_RATES:
+            del self._rates[next(iter(self._rates))]
+        return rate
 
     def by_name(self, value: Callable[[str], float]) -> Floats:
         """On each node, the value for its GPU's name. That is empty if it is not known, or for the CPU."""
