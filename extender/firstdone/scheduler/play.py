@@ -21,6 +21,7 @@ from firstdone.scheduler.pods import PendingPod, RunningPod
 from firstdone.scheduler.reasons import Reason
 from firstdone.scheduler.settings import Mode
 from firstdone.scheduler.snapshot import Snapshot, Start
+from firstdone.scheduler.visits import Visit, Visitors
 
 # With nothing happening, the extender plans again no sooner than this.
 QUIET_S = 1.0
@@ -50,13 +51,6 @@ class Placement(NamedTuple):
     chances: Floats | None = None
     # As `RunTimes.uncertainty`, on its first node.
     uncertainty: float = 0.0
-
-
-class Visit(NamedTuple):
-    """A pod that no strategy moves. It has its GPUs from its `start` until then."""
-
-    pod: RunningPod
-    end: float
 
 
 def play(
@@ -126,12 +120,14 @@ class _Play:
 
     def run(self, arrivals: Iterable[PendingPod], visits: Iterable[Visit]) -> dict[str, Placement]:
         future = deque(sorted(arrivals, key=lambda pod: pod.created))
-        visitors = deque(sorted(visits, key=lambda visit: visit.pod.start))
+        visitors = Visitors(visits, self._usage)
         while True:
             arrived = []
             while future and future[0].created <= self._now:
                 arrived.append(future.popleft())
-            self._seat(visitors, arrived)
+            if visitors.are_due(self._now):
+                for visit in visitors.seat([*self._pending.values(), *arrived], self._now):
+                    self._end_at(visit.end, visit.pod.key)
             review, idling = self._start_all_that_may(arrived)
             next_end = self._ends[0][0] if self._ends else math.inf
             until = min(review, next_end, future[0].created if future else math.inf)
@@ -230,8 +226,7 @@ class _Play:
             key, held = (pod.key, member) if member else pod.key, dict(pod.requests)
             about = pod.priority, held, pod.resource, pod.kind, now, own / length.factor, ends_by, loading
             self._usage.add(RunningPod(key, row, *about))
-            if end < math.inf:
-                heapq.heappush(self._ends, (end, next(self._count), key))
+            self._end_at(end, key)
         self._first.starts.add(
             Start(now, rows[0], pod.created, expected, pod.namespace, pod.resource, pod.gpus, pod.reach)
         )
@@ -317,28 +312,9 @@ class _Play:
         soonest = self._now + max(min([*patience, *late], default=math.inf), QUIET_S)
         return min([soonest, *limits])
 
-    def _seat(self, visitors: deque[Visit], arrived: Sequence[PendingPod]) -> None:
-        """They come and go as they really did, but none takes the last room of a job that came before it."""
-        put_off = []
-        while visitors and visitors[0].pod.start <= self._now:
-            if (visit := visitors.popleft()).end <= self._now:
-                continue
-            self._usage.add(visit.pod)
-            if any(self._is_shut_out(pod, visit.pod) for pod in (*self._pending.values(), *arrived)):
-                self._usage.remove(visit.pod.key)
-                put_off.append(visit)
-            elif visit.end < math.inf:
-                heapq.heappush(self._ends, (visit.end, next(self._count), visit.pod.key))
-        visitors.extendleft(reversed(put_off))
-
-    def _is_shut_out(self, pod: PendingPod, visitor: RunningPod) -> bool:
-        reach = self._first.nodes(pod.reach)
-        if pod.created > visitor.start or not reach[visitor.row]:
-            return False
-        left = self._usage.offered(pod.resource).copy()
-        for each in self._usage.running.values():
-            left[each.row] -= each.requests.get(pod.resource, 0) * isinstance(each.key, int)
-        return bool((np.maximum(left[reach], 0) // pod.gpus).sum() < pod.size)
+    def _end_at(self, end: float, key: Hashable) -> None:
+        if end < math.inf:
+            heapq.heappush(self._ends, (end, next(self._count), key))
 
     def _add(self, pod: PendingPod) -> None:
         self._pending[pod.key] = pod

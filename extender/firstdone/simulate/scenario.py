@@ -18,11 +18,11 @@ from firstdone.estimate.estimator import Estimator
 from firstdone.estimate.learned.lengths import JobKind, Lengths, Rung
 from firstdone.estimate.memory import misfit_reason
 from firstdone.kube.quantities import BadValueError
-from firstdone.scheduler.play import Visit
 from firstdone.scheduler.pods import PendingPod, RunningPod, packed
 from firstdone.scheduler.reasons import Cause
 from firstdone.scheduler.settings import Settings
 from firstdone.scheduler.snapshot import Snapshot
+from firstdone.scheduler.visits import Visit
 from firstdone.simulate.run_times import Lessons, run_times
 from firstdone.simulate.submission import OTHER_SCHEDULER, Bystander, Submission
 from firstdone.workload.node import Node
