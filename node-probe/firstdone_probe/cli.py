@@ -148,7 +148,7 @@ def run(
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     daemon = Daemon(api, name, prober, models_dir=models_dir, scratch_dir=scratch_dir)
     try:
-        serve_metrics(host.strip("[]"), int(port), node=name, status=daemon.status)
+        serve_metrics(host.strip("[]"), int(port), daemon)
     except (OSError, OverflowError) as error:
         _fail(f"cannot listen on {metrics_listen}: {error}")
     # As a container's first process it would otherwise ignore the signal.

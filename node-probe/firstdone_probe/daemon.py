@@ -17,7 +17,6 @@ from firstdone.kube.client import Api
 from firstdone_probe import publication, updates
 from firstdone_probe.cluster import OwnNode
 from firstdone_probe.messages import Survey
-from firstdone_probe.metrics import DaemonStatus
 from firstdone_probe.models import walk
 from firstdone_probe.prober import Prober
 from firstdone_probe.schedule import GpuAccess, Schedule, reason_to_wait
@@ -42,11 +41,12 @@ class Daemon:
         self, api: Api, node_name: str, prober: Prober, *, models_dir: Path | None, scratch_dir: Path | None
     ):
         self._prober, self._models_dir, self._scratch_dir = prober, models_dir, scratch_dir
-        self._node_name = node_name
+        self.node_name = node_name
         self._schedule = Schedule()
-        self._profile = updates.EMPTY
-        self._inventory: Inventory | None = None
-        self._collectors: dict[str, Outcome] = {}
+        self.profile = updates.EMPTY
+        self.inventory: Inventory | None = None
+        # Those that belong to no one device: `devices` and `models`.
+        self.collectors: dict[str, Outcome] = {}
         self._restored = False
         # The operator's last `remeasure` value, and the models folder.
         self._orders: tuple[str | None, Path | None] = (None, models_dir)
@@ -54,28 +54,22 @@ class Daemon:
         self._surveyed_at = float("-inf")
         self._gpu_access = GpuAccess()
         self._moved_at = time.monotonic()
-        self._writes = self._write_failures = 0
+        self.node_writes = self.node_write_failures = 0
         self._wake_devices, self._wake_models, self._wake_writer = (threading.Event() for _ in range(3))
-        self._node = OwnNode(api, node_name, changed=self._cluster_changed)
+        self.node = OwnNode(api, node_name, changed=self._cluster_changed)
 
-    def status(self) -> DaemonStatus:
+    @property
+    def fault(self) -> str | None:
+        """What only a new container can fix."""
         is_stalled = time.monotonic() > self._moved_at + STALLED_S
-        return DaemonStatus(
-            profile=self._profile,
-            inventory=self._inventory,
-            collectors=self._collectors.copy(),
-            connected=self._node.connected,
-            node_writes=self._writes,
-            node_write_failures=self._write_failures,
-            fault="measuring has hung; only a restart helps" if is_stalled else self._gpu_access.fault,
-        )
+        return "measuring has hung; only a restart helps" if is_stalled else self._gpu_access.fault
 
     def run(self) -> None:
         give_up = time.monotonic() + FIRST_CONTACT_S
-        while not self._node.connected and self._wake_devices.wait(give_up - time.monotonic()):
+        while not self.node.connected and self._wake_devices.wait(give_up - time.monotonic()):
             self._wake_devices.clear()
-        if self._node.connected and self._node.annotations is None:
-            log.warning("there is no node named %r yet; is --node-name right?", self._node_name)
+        if self.node.connected and self.node.annotations is None:
+            log.warning("there is no node named %r yet; is --node-name right?", self.node_name)
         threading.Thread(target=self._keep_listing_models, daemon=True).start()
         threading.Thread(target=self._keep_writing, daemon=True).start()
         while True:
@@ -96,12 +90,12 @@ class Daemon:
         if not prompted and time.monotonic() < self._surveyed_at + LOOK_S:
             return
         survey = self._survey()
-        holders, now = self._node.gpu_holders, self._prober.clock()
+        holders, now = self.node.gpu_holders, self._prober.clock()
         waits = {device.id: reason_to_wait(device, survey, holders) for device in survey.devices}
         due = [device for device in survey.devices if self._schedule.is_due(device, now)]
-        for device in self._profile.devices:
+        for device in self.profile.devices:
             if device.id in {each.id for each in due} and waits[device.id] != device.skipped:
-                self._profile = updates.with_skip(self._profile, [device.id], waits[device.id])
+                self.profile = updates.with_skip(self.profile, [device.id], waits[device.id])
                 if waits[device.id]:
                     log.info("not measuring %s for now: %s", device.label, waits[device.id])
         self._wake_writer.set()
@@ -109,16 +103,16 @@ class Daemon:
 
         def stop_reason() -> str | None:
             self._moved_at = time.monotonic()
-            arrived = (self._node.gpu_holders or {}).keys() - (holders or self._holders).keys()
+            arrived = (self.node.gpu_holders or {}).keys() - (holders or self._holders).keys()
             return "a pod that asks for a GPU arrived" if arrived else None
 
         free = [device for device, reason in waits.items() if reason is None]
         folder = self._scratch_dir or self._folder()
         for profile in self._prober.measure(
-            self._profile, ready, folder=folder, free=free, stop_reason=stop_reason
+            self.profile, ready, folder=folder, free=free, stop_reason=stop_reason
         ):
-            self._profile = profile
-        for device in self._profile.devices:
+            self.profile = profile
+        for device in self.profile.devices:
             if device.id in {each.id for each in ready}:
                 self._schedule.record(device, self._prober.clock())
         self._wake_writer.set()
@@ -126,7 +120,7 @@ class Daemon:
     def _follow_cluster(self) -> bool:
         """Takes in what changed on the node and among its pods. True if that may allow a measurement."""
         prompted = False
-        if (annotations := self._node.annotations) is not None:
+        if (annotations := self.node.annotations) is not None:
             if not self._restored:
                 self._restore(annotations)
                 prompted = True
@@ -136,9 +130,9 @@ class Daemon:
                 self._schedule.request_all()
                 self._wake_models.set()
                 self._orders, prompted = orders, True
-        if (holders := self._node.gpu_holders) is not None:
+        if (holders := self.node.gpu_holders) is not None:
             if self._holders.keys() - holders.keys():
-                self._schedule.notice_departure(self._profile.devices)
+                self._schedule.notice_departure(self.profile.devices)
                 prompted = True
             self._holders = holders
         return prompted
@@ -146,7 +140,7 @@ class Daemon:
     def _restore(self, annotations: Mapping[str, str]) -> None:
         try:
             if keys.PROFILE in annotations:
-                self._profile = updates.over_stored(self._profile, read_profile(annotations[keys.PROFILE]))
+                self.profile = updates.over_stored(self.profile, read_profile(annotations[keys.PROFILE]))
         except UnreadableError as error:
             log.warning("replacing the profile on the node: %s", error)
         self._restored = True
@@ -159,22 +153,22 @@ class Daemon:
         self._gpu_access.notice(survey)
         if self._gpu_access.fault:
             log.error("failing the health check: %s", self._gpu_access.fault)
-        self._profile = updates.with_survey(self._profile, survey)
+        self.profile = updates.with_survey(self.profile, survey)
         self._schedule.notice(survey)
         return survey
 
     def _folder(self) -> Path | None:
-        if (annotations := self._node.annotations) is None:
+        if (annotations := self.node.annotations) is None:
             return self._orders[1]
         named = annotations.get(keys.MODELS_DIR, "").strip()
         return (self._models_dir or Path("/")) / named if named else self._models_dir
 
     def _note(self, collector: str, error: str, duration_s: float) -> None:
-        last = self._collectors.get(collector)
+        last = self.collectors.get(collector)
         if error and (last is None or last.error != error):
             log.warning("could not list all %s: %s", collector, error)
         measured_at = (last.measured_at if last else None) if error else int(self._prober.clock())
-        self._collectors[collector] = Outcome(
+        self.collectors[collector] = Outcome(
             duration_s=duration_s, error=error or None, measured_at=measured_at
         )
 
@@ -183,10 +177,10 @@ class Daemon:
             self._wake_models.clear()
             start, problem = time.monotonic(), ""
             try:
-                self._inventory = walk.collect(self._folder())
+                self.inventory = walk.collect(self._folder())
             except Exception as error:
                 problem = str(error)
-                self._inventory = self._inventory and replace(self._inventory, complete=False)
+                self.inventory = self.inventory and replace(self.inventory, complete=False)
             self._note("models", problem, time.monotonic() - start)
             self._wake_writer.set()
             self._wake_models.wait(LOOK_S)
@@ -196,25 +190,25 @@ class Daemon:
             self._wake_writer.clear()
             if changes := self._changes():
                 try:
-                    self._node.annotate(changes)
+                    self.node.annotate(changes)
                 except Exception as error:
                     log.warning("could not annotate the node, and will try again: %s", error)
-                    self._write_failures += 1
+                    self.node_write_failures += 1
                     self._wake_writer.set()
                     time.sleep(FAILED_WRITE_PAUSE_S)
                 else:
-                    self._writes += 1
+                    self.node_writes += 1
                     time.sleep(WRITE_PAUSE_S)
 
     def _changes(self) -> dict[str, str]:
-        standing, inventory = self._node.annotations, self._inventory
+        standing, inventory = self.node.annotations, self.inventory
         # Until the figures that stand on the node have been taken over, a write would lose them.
         if standing is None or not self._restored:
             return {}
         with suppress(UnreadableError):
             if inventory and not walk.differs(inventory, read_inventory(standing.get(keys.MODELS, ""))):
                 inventory = None
-        wanted = publication.annotations(self._profile, inventory)
-        if keys.SUMMARY in wanted and (listing := self._collectors.get("models")) and listing.error:
+        wanted = publication.annotations(self.profile, inventory)
+        if keys.SUMMARY in wanted and (listing := self.collectors.get("models")) and listing.error:
             wanted[keys.SUMMARY] += f"; could not list the models: {listing.error}"
         return {key: value for key, value in wanted.items() if standing.get(key) != value}

@@ -2,18 +2,17 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 from http.server import ThreadingHTTPServer
 
-import msgspec
 from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from firstdone.formats.inventory import Inventory
-from firstdone.formats.profile import Device, Outcome, Profile
+from firstdone.formats.profile import Device, Outcome
 from firstdone_probe.collectors import readouts
+from firstdone_probe.daemon import Daemon
 
 PREFIX = "firstdone_probe_"
 # A scraper that connects and says nothing must not hold a thread for ever.
@@ -41,51 +40,37 @@ _COUNTERS = {
 Sample = tuple[str, Mapping[str, str], float | None]
 
 
-class DaemonStatus(msgspec.Struct, frozen=True, kw_only=True):
-    """A copy of the daemon's state that another thread may read."""
-
-    profile: Profile
-    inventory: Inventory | None = None
-    # Those that belong to no one device: `devices` and `models`.
-    collectors: dict[str, Outcome] = {}
-    connected: bool = False
-    node_writes: int = 0
-    node_write_failures: int = 0
-    # What only a new container can fix.
-    fault: str | None = None
-
-
 class _Exposition(Collector):
     """Turns the daemon's state into series at each scrape."""
 
-    def __init__(self, node: str, status: Callable[[], DaemonStatus]) -> None:
-        self._node, self._status = node, status
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon, self._node = daemon, daemon.node_name
 
     def collect(self) -> Iterator[Metric]:
-        status = self._status()
         gauges = {each.metric: each.help for each in readouts().values()} | _HELP
         families = {name: GaugeMetricFamily(PREFIX + name, text) for name, text in gauges.items()}
-        for name, labels, value in _samples(status):
+        for name, labels, value in _samples(self._daemon):
             if value is not None:
                 families[name].add_sample(PREFIX + name, {"node": self._node, **labels}, float(value))
         yield from families.values()
         for name, text in _COUNTERS.items():
             counter = CounterMetricFamily(PREFIX + name, text, labels=["node"])
-            counter.add_metric([self._node], getattr(status, name))
+            counter.add_metric([self._node], getattr(self._daemon, name))
             yield counter
 
 
-def _samples(status: DaemonStatus) -> Iterator[Sample]:
-    yield "api_server_up", {}, status.connected
-    for device in status.profile.devices:
+def _samples(daemon: Daemon) -> Iterator[Sample]:
+    yield "api_server_up", {}, daemon.node.connected
+    for device in daemon.profile.devices:
         for name, labels, value in _of_device(device):
             yield name, {"device": device.id, **labels}, value
-    for pair in status.profile.pairs:
+    for pair in daemon.profile.pairs:
         labels = {"device": pair.devices[0], "peer": pair.devices[1], "path": pair.path}
         yield "interconnect_bytes_per_second", labels, pair.bandwidth.value if pair.bandwidth else None
-    for collector, outcome in status.collectors.items():
+    for collector, outcome in daemon.collectors.copy().items():
         yield from _of_outcome({"device": "", "collector": collector}, outcome)
-    for model in status.inventory.models if status.inventory else ():
+    inventory = daemon.inventory
+    for model in inventory.models if inventory else ():
         yield "model_bytes", {"model": model.name}, model.bytes
         yield "model_cached_ratio", {"model": model.name}, model.cached
 
@@ -112,7 +97,7 @@ def _of_outcome(labels: dict[str, str], outcome: Outcome) -> Iterator[Sample]:
     yield "collector_last_success_timestamp_seconds", labels, outcome.measured_at
 
 
-def serve_metrics(host: str, port: int, *, node: str, status: Callable[[], DaemonStatus]) -> None:
+def serve_metrics(host: str, port: int, daemon: Daemon) -> None:
     """Serves from a thread. With no host, on every address."""
 
     class Handler(MetricsHandler):
@@ -124,7 +109,7 @@ def serve_metrics(host: str, port: int, *, node: str, status: Callable[[], Daemo
             if self.path.partition("?")[0] != "/healthz":
                 super().do_GET()
                 return
-            fault = status().fault
+            fault = daemon.fault
             self.send_response(HTTPStatus.SERVICE_UNAVAILABLE if fault else HTTPStatus.OK)
             self.end_headers()
             self.wfile.write(f"{fault or 'ok'}\n".encode())
@@ -135,6 +120,6 @@ def serve_metrics(host: str, port: int, *, node: str, status: Callable[[], Daemo
         six = ":" in host or (not host and socket.has_dualstack_ipv6())
         address_family = socket.AF_INET6 if six else socket.AF_INET
 
-    Handler.registry.register(_Exposition(node, status))
+    Handler.registry.register(_Exposition(daemon))
     ProcessCollector(namespace=PREFIX.removesuffix("_"), registry=Handler.registry)
     threading.Thread(target=Server((host, port), Handler).serve_forever, daemon=True).start()

@@ -90,8 +90,8 @@ def test_the_command_line_is_read_without_waiting_for_the_folder(models_dir, mon
 def test_a_loop_that_hangs_all_the_same_fails_the_health_check(monkeypatch):
     monkeypatch.setattr(daemon, "OwnNode", Mock())
     probe = daemon.Daemon(Mock(), "node", Prober(), models_dir=None, scratch_dir=None)
-    assert probe.status().fault is None
+    assert probe.fault is None
 
     later = time.monotonic() + daemon.STALLED_S + 1
     monkeypatch.setattr(daemon, "time", Mock(monotonic=lambda: later))
-    assert "hung" in probe.status().fault
+    assert "hung" in probe.fault
