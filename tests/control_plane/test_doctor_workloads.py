@@ -208,7 +208,7 @@ def test_a_long_report_is_cut_short_and_the_clusters_text_stays_text(tmp_path):
     (fleet := tmp_path / "fleet.json").write_text(json.dumps(nodes))
     printed = run_doctor("--fleet", fleet).stdout
     assert "n07 and 12 more\n" in printed
-    assert "[red] [2Jlost" in printed
+    assert "[red]?[2Jlost" in printed
 
 
 @pytest.mark.parametrize("columns", [80, 120])

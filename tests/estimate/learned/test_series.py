@@ -44,7 +44,7 @@ def width(found, row):
 
 def test_a_job_with_no_annotations_is_left_alone_then_ranked_then_planned():
     assert asked(taught()).work is None
-    assert why_unplanned(taught(600)).endswith("too few jobs like it have finished")
+    assert why_unplanned(taught(600)).startswith("too few jobs like it have finished")
     assert why_unplanned(taught(600, series="x"), series="x") == "its series has run only once"
     assert why_unplanned(taught(600, 640)) is None
 

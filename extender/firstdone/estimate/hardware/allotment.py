@@ -73,7 +73,7 @@ class Allotment:
 
     def kept(self, key: Hashable, work_out: Callable[[], Term]) -> Term:
         """A rate on every node, which many pods share. Do not write to it."""
-        rate = self._rates[key] = self._rates.pop(key, None) or work_out()
+        rate = self._rates[key] = self._rates.pop(key) if key in self._rates else work_out()
         if len(self._rates) > CACHED_RATES:
             del self._rates[next(iter(self._rates))]
         return rate
