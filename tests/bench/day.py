@@ -6,9 +6,9 @@
 Like clusters get the same manifests at the same moments: one has only the stock scheduler, and one has
 firstdone and labelled namespaces. On a usual day, firstdone may also read the pods' logs in a third. They
 share no API server, so firstdone learns nothing from the others' pods. It begins the day knowing nothing.
-A day takes about four minutes, and needs a quiet machine; on a small one, give each hour more seconds.
-It exits 1 if firstdone gains nothing, or its extender logs an error.
-The jobs are those of `lab_day`. Here a handover of 0.2 s costs what a minute would in a real day, and a team
+A day takes about seven minutes, and needs a quiet machine; on a small one, give each hour more seconds.
+It exits 1 if firstdone gains nothing (in a flood, for the other teams), or its extender logs an error.
+The jobs are those of `lab_day`. Here a handover of 0.2 s costs what 24 s would in a real day, and a team
 may have only 20 jobs. So `simulated` gives many such days to `firstdone simulate`, which has no handovers.
 """
 
@@ -43,11 +43,11 @@ from firstdone.demo.processes import LOOPBACK
 from firstdone.forecast.notice import REASON, Notice
 from firstdone.kube.client import ApiError
 from firstdone.kube.keys import FORECAST
-from tests.bench.lab_day import TEAMS, make_day, make_nodes, write_day
+from tests.bench.lab_day import FLOOD_TEAM, TEAMS, make_day, make_nodes, write_day
 from tests.control_plane.checkout import ROOT
 
 # Any shorter, and Kubernetes' whole seconds would be too coarse to time the jobs.
-HOUR_S = 12
+HOUR_S = 30
 STOCK, PLAIN, LOGGED = "Kubernetes alone", "firstdone", "firstdone, reading logs"
 # A job loads its data before its bar begins, and saves after it is full.
 LOADING, SAVING, STEPS = 0.08, 0.02, 100
@@ -176,7 +176,6 @@ def show(name, cells):
 
 
 def show_gains(clusters, hour_s):
-    """Returns the least gain for all jobs."""
     teams, runs = [None, *TEAMS], clusters[0].runs.values()
     means = [[mean_completion(each.runs.values(), team) for team in teams] for each in clusters]
     show("Minutes from submission to end, mean", ["all", *TEAMS])
@@ -193,7 +192,12 @@ def show_gains(clusters, hour_s):
             cluster.name,
             [f"{each:.2f}" for each in np.quantile(handovers(cluster.runs.values()), [0.5, 0.9])],
         )
-    return gains[:, 0].min()
+
+
+def gain_without(team, clusters):
+    """The least of any cluster's, for the jobs of all other teams."""
+    stock, *ours = (mean_completion(r for r in each.runs.values() if r.job.team != team) for each in clusters)
+    return stock / max(ours)
 
 
 def show_forecasts(clusters):
@@ -223,7 +227,7 @@ def simulated_gains(jobs):
     return np.divide(means["any-free"], means["plan"])
 
 
-def simulated(days=10):
+def simulated(days=30):
     show(f"Gain over any-free, in {days} days", ["all", *TEAMS])
     for kind in ("usual", "flood"):
         gains = [simulated_gains(make_day(seed, flood=kind == "flood")) for seed in range(int(days))]
@@ -243,7 +247,10 @@ def real(flood, seed=0, hour_s=HOUR_S):
         clusters = [Cluster(name, stack) for name in ((STOCK, PLAIN) if flood else (STOCK, PLAIN, LOGGED))]
         pool = stack.enter_context(ThreadPoolExecutor(len(clusters)))
         list(pool.map(lambda cluster: cluster.run(jobs), clusters))
-        least = show_gains(clusters, float(hour_s))
+        show_gains(clusters, float(hour_s))
+        least = gain_without(FLOOD_TEAM if flood else None, clusters)
+        if flood:
+            print(f"\nThe teams that did not flood gain {least:.2f} together.")
         show_forecasts(clusters[1:])
         errors = [line for cluster in clusters for line in cluster.errors()]
     print(*errors, sep="\n", end="")

@@ -23,7 +23,9 @@ _HEALTH_TIMEOUT_S = 2.0
 
 
 def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as server:
+    """A connection is left in TIME_WAIT there, so that for a minute the kernel gives the port to no other."""
+    with socket.create_server((LOOPBACK, 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
         return int(server.getsockname()[1])
 
 
