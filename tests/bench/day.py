@@ -46,7 +46,7 @@ from firstdone.kube.keys import FORECAST
 from tests.bench.lab_day import FLOOD_TEAM, TEAMS, make_day, make_nodes, write_day
 from tests.control_plane.checkout import ROOT
 
-# Any shorter, and Kubernetes' whole seconds would be too coarse to time the jobs.
+# Much shorter, and the day measures handovers and kube-scheduler's backoff more than any placement.
 HOUR_S = 30
 STOCK, PLAIN, LOGGED = "Kubernetes alone", "firstdone", "firstdone, reading logs"
 # A job loads its data before its bar begins, and saves after it is full.
