@@ -24,11 +24,12 @@ def read(tmp_path):
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", ";"),
         "Jobs for May,,,\n,,,\n" + CLEAN.replace("\n", ",,\n\n"),
         'Name, Arrival (s), firstdone.dev/model-size, TOKENS\na, 0, 4918 MB, 5k\nb,"1,025.5", 16.5G,"18,531"',
         "tokens;name;model_size;arrival_s\n5000.0;a;4.918G;0,0\n18 531;b;16.5G;1.025,5",
     ],
-    ids=["clean", "windows", "unicode text", "decimal commas", "title", "typed", "grouped"],
+    ids=["clean", "windows", "unicode text", "decimal commas", "semicolons", "title", "typed", "grouped"],
 )
 def test_a_list_reads_the_same_however_it_was_saved(read, saved):
     jobs, warnings = read(saved)
@@ -46,6 +47,11 @@ def test_optional_columns_are_named_as_the_annotations(read):
     assert (full.actual_tokens, full.priority) == (12, -5)
     assert (full.work.gpus, full.work.multi_gpu, full.work.max_wait) == (2, "tensor", 90)
     assert (bare.name, bare.actual_tokens, bare.work.gpus, bare.work.max_wait) == ("row-3", None, 1, None)
+
+
+def test_a_team_is_one_however_it_was_typed(read):
+    jobs, _ = read("arrival_s,tokens,namespace\n0,1,vision\n0,1,Vision\n0,1,vision.\n0,1,\uff56ision")
+    assert {job.work.namespace for job in jobs} == {"vision"}
 
 
 def test_a_job_gives_tokens_or_a_duration(read):
@@ -107,6 +113,7 @@ def test_a_misspelt_column_gets_a_suggestion(read):
         (CLEAN + "a,5,1G,1", "row 4, column name is 'a', as in row 2"),
         (CLEAN + "Total,1025.5,21G,23531", "row 4, column name is 'Total', which reads as a sum"),
         ("arrival_s;tokens;model_size\n0;1;4,918G", "row 2, column model_size is '4,918G': the mark could"),
+        ("arrival_s;tokens\n138;1\n1.232;1", "row 3, column arrival_s is '1.232': the mark could"),
         ("arrival_s;tokens\n0,5;1\n1.025;1", "row 3, column arrival_s is '1.025': the mark could"),
         ("arrival_s,tokens,gpus\n0,1,0", "row 2, column gpus is '0'"),
         ("arrival_s,tokens,Tokens\n0,1,2", "two columns are named 'Tokens'"),

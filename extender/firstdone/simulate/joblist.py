@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -58,6 +59,11 @@ def _parse_time(text: str) -> float | datetime:
     return seconds
 
 
+def _parse_namespace(text: str) -> str:
+    """Kubernetes' have no capitals or dots, so `Vision` and `vision.` are one team."""
+    return parse_name(unicodedata.normalize("NFKC", text).lower().rstrip("."))
+
+
 def _parse_gpus(text: str) -> int:
     if not 1 <= (gpus := parse_count(text)) <= MOST_GPUS:
         raise BadValueError(f"write 1 to {MOST_GPUS}")
@@ -70,7 +76,7 @@ def _parse_priority(text: str) -> int:
 
 _COLUMNS: Mapping[str, Callable[[str], Any]] = {
     "name": parse_name,
-    "namespace": parse_name,
+    "namespace": _parse_namespace,
     "node": parse_name,
     "image": str,
     "command": str,

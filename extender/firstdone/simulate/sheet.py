@@ -17,7 +17,7 @@ LARGEST_FILE = 16 * 2**20
 HEADER_WITHIN_ROWS = 50
 DELIMITERS = ",;\t|"
 
-# 25,49 and 1.025,5 can only have a decimal comma. 4,918 could be either, and so could 4.918 beside them.
+# 25,49 and 1.025,5 can only have a decimal comma. 4,918 could be either, and so could 4.918.
 _DECIMAL_COMMA = re.compile(
     r"(?![1-9]\d{0,2},\d{3}(\D|$))(\d+|[1-9]\d{0,2}([.\s]\d{3})+),\d+(e[+-]?\d+)?[^\d,.]*", re.IGNORECASE
 )
@@ -43,14 +43,18 @@ class Sheet:
         cells = {row: cells[column] for row, cells in self.rows.items() if column in cells}
         has_commas = any(_DECIMAL_COMMA.fullmatch(cell) for cell in cells.values())
         has_points = not has_commas and (self.delimiter == "," or any("." in cell for cell in cells.values()))
+        # Semicolons are what spreadsheets write where a point groups thousands.
+        points_may_group = has_commas or (
+            self.delimiter == ";" and all(_EITHER_POINT.fullmatch(c) for c in cells.values() if "." in c)
+        )
         for row, cell in cells.items():
             either_comma = _EITHER_COMMA.fullmatch(cell)
             if _DECIMAL_COMMA.fullmatch(cell) or (has_commas and either_comma):
                 self.rows[row][column] = re.sub(r"[.\s]", "", cell).replace(",", ".")
-            elif (either_comma and not has_points) or (has_commas and _EITHER_POINT.fullmatch(cell)):
+            elif (either_comma and not has_points) or (points_may_group and _EITHER_POINT.fullmatch(cell)):
                 raise BadValueError(
                     f"{self.where(row, column)} is {quoted(cell)}: the mark could be a decimal or group "
-                    "thousands; write this column with decimal points and no grouping"
+                    "thousands; leave out grouping, or add a 0 to the decimals"
                 )
 
 
