@@ -38,7 +38,8 @@ class _Selection(Generic[T, V]):
         self._watch = Watch(
             api, self, self, clock=time.monotonic, selector=selector, pace=SPARING, caught_up=notify
         )
-        threading.Thread(target=self._watch.run, args=(threading.Event(),), daemon=True).start()
+        self.stop = threading.Event()
+        threading.Thread(target=self._watch.run, args=(self.stop,), daemon=True).start()
 
     @property
     def items(self) -> list[dict[str, V]] | None:
@@ -79,6 +80,10 @@ class OwnNode:
         self._pods = _Selection(
             api, "pods", f"spec.nodeName={name}", schema=PodObject, keep=self._gpus_held, notify=changed
         )
+
+    def close(self) -> None:
+        self._node.stop.set()
+        self._pods.stop.set()
 
     @property
     def connected(self) -> bool:

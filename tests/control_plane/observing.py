@@ -1,6 +1,7 @@
 """What a user would look at: where a pod went, what was said of it, and the extender's metrics."""
 
 import json
+from functools import partial
 
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
@@ -110,3 +111,10 @@ def settle(api, extender):
         lambda: (metric(extender, "firstdone_nodes"), metric(extender, "firstdone_running_pods")) == expected,
         "the extender to catch up",
     )
+
+
+def replanned(extender):
+    """Waits for a plan that knows all that the extender knows now. The next may have begun already."""
+    plans = partial(metric, extender, "firstdone_plan_duration_seconds_count")
+    before = plans()
+    wait_until(lambda: plans() >= before + 2, "a new plan")

@@ -8,7 +8,7 @@ from firstdone.cache.pending import MEMBERS_WAIT_S
 from firstdone.demo.patience import wait_until
 from tests.builders import node, pod, running
 from tests.control_plane.busy import SOON
-from tests.control_plane.observing import add_all, bound_node, node_of, refusal_of, settle
+from tests.control_plane.observing import add_all, bound_node, node_of, refusal_of, replanned, settle
 from tests.scheduler.commands import TORCHRUN
 
 GATED = {"schedulingGates": [{"name": "example.com/turn"}]}
@@ -51,6 +51,7 @@ def waits_whole_while_a_short_job_fills_in(api, extender, submit):
     gang = submit("whole", "fill", duration="1h")
     for name in gang:
         refusal_of(api, name)
+    replanned(extender)
     here = {"nodeSelector": {"pool": "fill"}}
     api.create(pod("long", duration="9h", spec=here))
     refusal_of(api, "long", "firstdone")

@@ -180,6 +180,7 @@ def test_a_claim_counts_as_the_gpus_that_it_holds(probe, plane, api):
     wait_until(lambda: sum(node.gpu_holders.values()) == 8, "the shared claim alone")
     api.delete("Pod", "sharing")
     wait_until(lambda: node.gpu_holders == {}, "no GPU to be held")
+    node.close()
     delete_all(api, "Pod", "ResourceClaim")
 
 
