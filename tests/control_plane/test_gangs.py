@@ -8,7 +8,7 @@ from firstdone.cache.pending import MEMBERS_WAIT_S
 from firstdone.demo.patience import wait_until
 from tests.builders import node, pod, running
 from tests.control_plane.busy import SOON
-from tests.control_plane.observing import add_all, bound_node, node_of, refusal_of, replanned, settle
+from tests.control_plane.observing import add_all, bound_node, metric, node_of, refusal_of, replanned, settle
 from tests.scheduler.commands import TORCHRUN
 
 GATED = {"schedulingGates": [{"name": "example.com/turn"}]}
@@ -106,13 +106,15 @@ def test_an_extender_that_is_killed_halfway_strands_nothing(api, start_firstdone
     api.create(pod("rival", duration="30m", spec={"nodeSelector": {"kubernetes.io/hostname": "b"}}))
     for name in (first, second, "rival"):
         refusal_of(api, name)
+    # A try that overlaps the binding below would not see it, and would take `a` too.
+    replanned(extender)
 
     # What a death between the two bindings leaves. It is bound first, since with no extender both want `a`.
     binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": first}, "target": {"name": "a"}}
     api.request("POST", f"/api/v1/namespaces/default/pods/{first}/binding", binding)
     settle(api, extender)
     extender.child.stop()
-    start_extender(port=extender.port)
+    assert metric(start_extender(port=extender.port), "firstdone_plan_duration_seconds_count")
     finish(api, "ahead")
 
     assert node_of(api, second, **SOON) == "b"

@@ -124,6 +124,8 @@ class Controller:
             while not watch.synced.is_set():
                 await asyncio.sleep(0.02)
         await self._learner.warm_up()
+        # With no plan, the first pod to come would take a GPU that a half-bound gang needs.
+        await self._replanner.replan()
         cache, self._board.synced = self._cache, True
         log.info(
             "synced %d nodes and %d pods",

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -39,7 +39,7 @@ class Board:
     """What the background work leaves for requests: the latest plan, and how far it can be relied on."""
 
     plans: Plans = field(default_factory=dict)
-    # Until the cache is whole, the extender has no opinion.
+    # Until the cache is whole and has been planned, the extender has no opinion.
     synced: bool = False
     # False while a watch is failing.
     is_fresh: Callable[[], bool] = lambda: True
@@ -95,14 +95,20 @@ class Replanner:
 
     async def tick(self) -> None:
         # Apart, so that held pods are woken although planning fails.
-        for step in (self._replan, self._wake_due):
-            try:
-                await step()
-            except Exception:
-                log.exception("planning failed, so no pod is held and each is placed on its own")
-                self._metrics.errors.labels("plan").inc()
-                self._board.plans, self._board.can_plan = {}, False
-                await asyncio.sleep(REFRESH_S)
+        await self.replan()
+        await self._guarded(self._wake_due)
+
+    async def replan(self) -> None:
+        await self._guarded(self._replan)
+
+    async def _guarded(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await step()
+        except Exception:
+            log.exception("planning failed, so no pod is held and each is placed on its own")
+            self._metrics.errors.labels("plan").inc()
+            self._board.plans, self._board.can_plan = {}, False
+            await asyncio.sleep(REFRESH_S)
 
     def _is_plain_burst(self) -> bool:
         queue = self._queue
