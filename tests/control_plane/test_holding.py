@@ -17,6 +17,7 @@ from tests.control_plane.observing import (
     metric,
     node_of,
     refusal_of,
+    replanned,
     settle,
 )
 
@@ -184,7 +185,7 @@ def test_a_freed_gpu_goes_to_the_shortest_waiting_pod_within_priority(api, start
         api.create(pod(name, tokens=tokens))
     api.create(pod("important", tokens="200k", spec={"priorityClassName": "first"}))
     refusal_of(api, "important")
-    wait_until(lambda: metric(extender, "firstdone_plan_duration_seconds_count") >= 2)
+    replanned(extender)
 
     order, last = [], "owner"
     while len(order) < 4:

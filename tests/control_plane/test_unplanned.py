@@ -6,7 +6,16 @@ from firstdone.demo.dict_api import path
 from firstdone.demo.patience import wait_until
 from tests.builders import pod, timestamp
 from tests.control_plane.busy import SOON, WORTH_WAITING, fast, owner, slow
-from tests.control_plane.observing import add_all, event_of, metric, node_of, place, refusal_of, settle
+from tests.control_plane.observing import (
+    add_all,
+    event_of,
+    metric,
+    node_of,
+    place,
+    refusal_of,
+    replanned,
+    settle,
+)
 
 ON_FAST = {"nodeSelector": {"kubernetes.io/hostname": "fast"}}
 
@@ -118,7 +127,7 @@ def test_a_start_time_in_the_future_does_not_hide_an_overrun(api, start_firstdon
 def test_nobody_waits_for_a_gpu_that_an_unplanned_pod_will_take(api, busy_fast):
     api.create(pod("notebook", spec=ON_FAST))
     refusal_of(api, "notebook")
-    wait_until(lambda: metric(busy_fast, "firstdone_plan_duration_seconds_count"))
+    replanned(busy_fast)
     assert metric(busy_fast, "firstdone_unplanned_pods", reason="no-annotations") == 1
 
     api.create(pod("job", **WORTH_WAITING))
